@@ -18,21 +18,27 @@
 #define EXPORTED __attribute__((visibility("default")))
 #define UNSET (-1L)
 
+enum { LONGEST_PATH = 512 };
+
 enum ptracer {
   PTRACER_NONE,
   PTRACER_ANY,
   PTRACER_TREE,   /* The container has a PID namespace of its own. */
-  PTRACER_MOUNTS, /* It shares one, and only its mount namespace marks its processes. */
+  PTRACER_MOUNTS, /* It shares one, and only its mounts mark its processes. */
 };
 
 struct settings {
   enum ptracer ptracer;
   long uid, gid;
   char pmix_namespace[256]; /* How the names of the launcher's PMIx namespaces begin. */
+  char path[LONGEST_PATH];  /* The file that these were read from. */
 };
 
 const struct settings *settings(void);
 void grant_in_every_process(void);
+/* The oldest ancestor inside the container: its first process, or that of an `exec` session.
+ * UNSET if /proc cannot tell. */
+long root_of_tree(bool own_pid_namespace);
 
 /* What follows `prefix` in `text`, or NULL if it begins otherwise. */
 const char *after(const char *text, const char *prefix);

@@ -9,7 +9,7 @@
 #pragma weak getauxval
 
 #define FILE_NAME "settings"
-enum { LONGEST_FOLDER = 512, LONGEST_FILE = 1024 };
+enum { LONGEST_FILE = 1024 };
 
 static struct settings current = {.uid = UNSET, .gid = UNSET};
 
@@ -27,7 +27,7 @@ static int find_file(struct dl_phdr_info *object, size_t size, void *result) {
   if (!is_this_library(object)) return 0;
   char *path = result, *name = path;
   for (int i = 0; object->dlpi_name[i]; i++) {
-    if (i == LONGEST_FOLDER) return -1;
+    if (i == LONGEST_PATH - sizeof FILE_NAME) return -1;
     if ((path[i] = object->dlpi_name[i]) == '/') name = path + i + 1;
   }
   append(name, FILE_NAME);
@@ -46,9 +46,9 @@ static void take(const char *line, size_t length) {
 }
 
 static void load(void) {
-  char path[LONGEST_FOLDER + sizeof FILE_NAME], text[LONGEST_FILE];
-  if (dl_iterate_phdr(find_file, path) != 1) return;
-  read_start(path, text, sizeof text);
+  char text[LONGEST_FILE];
+  if (dl_iterate_phdr(find_file, current.path) != 1) return;
+  read_start(current.path, text, sizeof text);
   for (char *line = text, *end = text; *end; end++) {
     if (*end != '\n') continue;
     *end = '\0';

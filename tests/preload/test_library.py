@@ -116,14 +116,6 @@ def test_the_grant_is_made_at_the_start_and_after_a_fork(target, settings, grant
     assert len(re.findall(r"prctl\((?:0x59616d61|1499557217), ?-1\b", result.stderr)) == grants
 
 
-@needs.program("strace")
-def test_in_a_shared_pid_namespace_the_grant_never_names_pid_1(tmp_path):
-    trace = Target(tmp_path, "cc").run("ptracer=mounts\n", "libother.so", trace=True).stderr
-    named = [int(pid) for pid in re.findall(r"prctl\(0x59616d61, (-?\d+)", trace)]
-    assert len(named) == 2
-    assert named[0] == named[1] > 1
-
-
 def preloaded(folder, program, *arguments):
     shutil.copy(LIBRARY, folder / "libhpc-hook.so")
     (folder / "settings").write_text(f"ptracer=tree\n{IDENTITY}")

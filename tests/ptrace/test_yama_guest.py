@@ -144,9 +144,10 @@ def test_the_same_uid_outside_a_rootful_container_is_still_refused(results, bund
     assert results[f"1-{bundle}-outsider"].split() == [REFUSED]
 
 
+@pytest.mark.parametrize("shape", ["session", "launcher", "orphan"])
 @pytest.mark.parametrize("bundle", ["waiting", "waiting-host-pids"])
-def test_siblings_work_in_an_exec_session(results, bundle):
-    assert results[f"1-{bundle}-session"].split() == [ALLOWED]
+def test_siblings_work_in_an_exec_session(results, bundle, shape):
+    assert results[f"1-{bundle}-{shape}"].split() == [ALLOWED]
 
 
 def test_a_static_program_gets_the_capability_at_full_only(results):

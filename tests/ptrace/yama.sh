@@ -60,6 +60,8 @@ for pair in waiting:runc waiting-host-pids:crun; do
     detach $bundle $runtime
     record 1-$bundle-outsider $as_job $workers reach $pid
     record 1-$bundle-session $runtime exec --user 1000:1000 $bundle workers fork
+    record 1-$bundle-launcher $runtime exec --user 1000:1000 $bundle workers launch
+    record 1-$bundle-orphan $runtime exec --user 1000:1000 $bundle workers orphan
     scope 0
     record 0-$bundle-outsider $as_job $workers reach $pid
     scope 1

@@ -1,0 +1,102 @@
+/* Finds the root of a process's tree. It runs at every exec and fork, and each look into /proc
+ * costs microseconds, so it uses sessions to look less: one is inherited and cannot be joined.
+ *
+ * It may not simply jump to the session's leader. The orphan of a `nohup ... &` stays in the
+ * session but leaves the leader's tree, and its workers need a root that they descend from. */
+#include "preload.h"
+
+#include <sys/stat.h>
+
+enum { MOST_ANCESTORS = 256, PATH_SIZE = 48, LINK_SIZE = 32, STAT_SIZE = 128 };
+/* A line of /proc/PID/stat is "PID (NAME) STATE PARENT GROUP SESSION ...". */
+enum { PARENT_FIELD = 2, SESSION_FIELD = 4 };
+
+/* Each is 0 if it is outside the PID namespace, and UNSET if it cannot be read. */
+struct kin {
+  long parent, session;
+};
+
+/* Returns the end of the path. */
+static char *proc_path(char *path, long pid, const char *name) {
+  char digits[24], *first = digits + sizeof digits - 1;
+  *first = '\0';
+  do *--first = '0' + pid % 10;
+  while (pid /= 10);
+  return append(append(append(path, "/proc/"), first), name);
+}
+
+static long field_after(const char *name_end, int field) {
+  while (*name_end && field) field -= *name_end++ == ' ';
+  return number(name_end);
+}
+
+static struct kin kin_of(long pid) {
+  char path[PATH_SIZE], line[STAT_SIZE];
+  const char *name_end = "";
+  proc_path(path, pid, "/stat");
+  read_start(path, line, sizeof line);
+  for (const char *place = line; *place; place++)
+    if (*place == ')') name_end = place;
+  return (struct kin){field_after(name_end, PARENT_FIELD), field_after(name_end, SESSION_FIELD)};
+}
+
+static bool look_up(const char *path, struct stat *file) {
+  return syscall(SYS_newfstatat, (long)AT_FDCWD, path, file, 0L) == 0;
+}
+
+/* The settings are in a tmpfs that only this container has. Comparing mount namespaces would cost
+ * several times as much, since the kernel must first build this process's folder in /proc. */
+static bool is_inside(long pid, const struct stat *ours) {
+  char path[PATH_SIZE + LONGEST_PATH];
+  struct stat theirs;
+  if (pid <= 1) return false;
+  append(proc_path(path, pid, "/root"), settings()->path);
+  return look_up(path, &theirs) && theirs.st_dev == ours->st_dev && theirs.st_ino == ours->st_ino;
+}
+
+static long root_in_own_pids(long root, long parent) {
+  for (int depth = 0; parent > 0 && depth < MOST_ANCESTORS; depth++) {
+    if (parent == 1) return 1;
+    struct kin kin = kin_of(parent);
+    if (kin.session == 1) return 1; /* Pid 1 adopts orphans, so all of its session is below it. */
+    root = parent;
+    parent = kin.parent;
+  }
+  return root;
+}
+
+static long root_in_shared_pids(long root, long parent) {
+  struct stat ours;
+  if (!look_up(settings()->path, &ours)) return UNSET;
+  long session = UNSET;
+  bool leader_is_inside = false;
+  for (int depth = 0; parent > 1 && depth < MOST_ANCESTORS; depth++) {
+    /* Runtimes make a container's first process a leader, so most walks end here. */
+    if (root == session && !is_inside(parent, &ours)) break;
+    struct kin kin = kin_of(parent);
+    if (kin.session != session) {
+      if (!is_inside(parent, &ours)) break;
+      session = kin.session;
+      leader_is_inside = is_inside(session, &ours);
+    } else if (!leader_is_inside && !is_inside(parent, &ours)) {
+      break; /* Only what lies between a member and a leader that are both inside goes unchecked. */
+    }
+    root = parent;
+    parent = kin.parent;
+  }
+  return root;
+}
+
+/* After `nsenter -m`, /proc is the container's, but pid 1 would be the host's. */
+static bool proc_is_ours(long pid) {
+  char self[LINK_SIZE];
+  long length = syscall(SYS_readlinkat, (long)AT_FDCWD, "/proc/self", self, sizeof self - 1);
+  self[length > 0 ? length : 0] = '\0';
+  return number(self) == pid;
+}
+
+long root_of_tree(bool own_pid_namespace) {
+  long pid = syscall(SYS_getpid), parent = syscall(SYS_getppid);
+  if (!proc_is_ours(pid)) return UNSET;
+  return own_pid_namespace ? root_in_own_pids(pid, parent) : root_in_shared_pids(pid, parent);
+}
