@@ -1,72 +1,86 @@
-"""What the preload library adds to an exec, in pairs that take turns so that both see one load.
+"""What the preload library adds to an exec, in runc's containers on a throwaway node.
 
-The rootful grant looks at each ancestor inside the container, so the programs run in new namespaces
-at a known depth. Without Yama the kernel turns the grant down at once, so the figures leave out
-Yama's own work.
+The rootful grant looks at ancestors, so each case runs at known depths. The rule acts only where
+the kernel has Yama, so its goal is handed to the hook directly. Without Yama the kernel turns the
+grant down at once, and the figures leave out Yama's own work.
 """
 
-import os
-import shutil
+import shlex
 import statistics
-import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
 
-from hpc_hook.preload import LIBRARY
+import lab
 
-PAIRS = 3000
+# A machine's speed drifts within seconds, so the cases take turns too.
+ROUNDS, PAIRS = 5, 3000
 TARGET_US = 200
-PROGRAM = "/bin/true"
 # Three is an entry script, a launcher such as torchrun, and the worker that runs the program.
-DEPTHS = (3, 8)
-SHARED_PIDS = ["unshare", "--map-root-user", "--mount"]
-OWN_PIDS = [*SHARED_PIDS, "--pid", "--fork", "--mount-proc"]
-CASES = {
-    "pmix": ("uid=1000\ngid=1000\nnamespace=slurm.pmix.\n", OWN_PIDS),
-    "ptrace, in a user namespace": ("ptracer=any\n", OWN_PIDS),
-    "ptrace, rootful": ("ptracer=tree\n", OWN_PIDS),
-    "ptrace, rootful in a shared PID namespace": ("ptracer=mounts\n", SHARED_PIDS),
-}
+DEPTHS = [int(depth) for depth in sys.argv[1:]] or [3, 8]
+BUNDLE, PYTHON = "/tmp/bundle", "/opt/hpc-hook/bin/python"
+# Name, settings, and whether the programs run in an `exec` session.
+CASES = [
+    ("pmix", {"uid": 1000, "gid": 1000, "namespace": "slurm.pmix."}, False),
+    ("ptrace, in a user namespace", {"ptracer": "any"}, False),
+    ("ptrace, rootful", {"ptracer": "tree"}, False),
+    ("the same, in an exec session", {"ptracer": "tree"}, True),
+    ("ptrace, rootful in a shared PID namespace", {"ptracer": "mounts"}, False),
+    ("the same, in an exec session", {"ptracer": "mounts"}, True),
+]
+# Not listed: a mount on /etc/ld.so.preload could not be taken away for one half of each pair.
+PRESTART = """
+import json
+from hpc_hook.edits import Goal
+from hpc_hook.live import Site, reach
+site = Site("bench", "{bundle}/rootfs", json.loads(input())["pid"], "{bundle}", joined=False)
+assert not reach([Goal("preload", "", settings={settings}, listed=False, label="")], site).findings
+"""
 
 
-def microseconds(env):
-    began = time.perf_counter_ns()
-    status = os.waitpid(os.posix_spawn(PROGRAM, [PROGRAM], env), 0)[1]
-    assert status == 0
-    return (time.perf_counter_ns() - began) / 1000
+def write_bundle(node, args, settings):
+    def edit(spec):
+        script = PRESTART.format(bundle=BUNDLE, settings=settings)
+        spec["hooks"] = {"prestart": [{"path": PYTHON, "args": [PYTHON, "-c", script]}]}
+        spec["mounts"].append({"destination": "/usr", "source": "/usr", "options": ["rbind", "ro"]})
+        if settings.get("ptracer") == "mounts":
+            spec["linux"]["namespaces"].remove({"type": "pid"})
+
+    node.write_bundle(BUNDLE, args, edit=edit)
+    node.copy(Path(__file__).with_name("exec_pairs.py"), f"{BUNDLE}/rootfs/exec_pairs.py")
 
 
-def measure(library):
-    """The median without the library, and the median difference within a pair."""
-    pairs = []
-    for number in range(PAIRS):
-        order = [{}, {"LD_PRELOAD": library}][:: 1 if number % 2 else -1]
-        pairs.append({bool(env): microseconds(env) for env in order})
-    bare = statistics.median(pair[False] for pair in pairs)
-    return bare, statistics.median(pair[True] - pair[False] for pair in pairs)
-
-
-def at_depth(depth, container, library):
+def measure(node, settings, in_session, depth):
     shells = ["sh", "-c", '"$@"; exit', "sh"] * (depth - 1)
-    argv = [*container, *shells, sys.executable, __file__, library]
-    return subprocess.check_output(argv, text=True).strip()
+    args = [*shells, "python3", "/exec_pairs.py", str(PAIRS)]
+    write_bundle(node, ["sleep", "infinity"] if in_session else args, settings)
+    line = f"runc run -b {BUNDLE} bench"
+    if in_session:
+        line = f"runc run -d -b {BUNDLE} bench &> /dev/null && runc exec bench {shlex.join(args)}"
+    bare, added = map(float, node.must(line, timeout=600).split())
+    node.must(f"runc delete -f bench; rm -r {BUNDLE}")
+    return bare, added
+
+
+def cell(results):
+    added = [added for _, added in results]
+    return f"{statistics.median(added):.0f} ({min(added):.0f} to {max(added):.0f})"
 
 
 def main():
-    print(f"{PAIRS} pairs of {PROGRAM}; target: at most {TARGET_US} us more\n")
+    results = {(row, depth): [] for row in range(len(CASES)) for depth in DEPTHS}
+    with lab.Node() as node:
+        node.install_package()
+        for row, depth in [*results] * ROUNDS:
+            results[row, depth].append(measure(node, *CASES[row][1:], depth))
+    print(f"Microseconds added: the median and range of {ROUNDS} rounds of {PAIRS} pairs")
+    print(f"Target: at most {TARGET_US}\n")
     print("| Library set up for |", " | ".join(f"{depth} ancestors" for depth in DEPTHS), "|")
     print("|---" * (len(DEPTHS) + 1) + "|")
-    with tempfile.TemporaryDirectory() as folder:
-        library = shutil.copy(LIBRARY, folder)
-        for name, (settings, container) in CASES.items():
-            Path(folder, "settings").write_text(settings)
-            print(f"| {name} |", " | ".join(at_depth(d, container, library) for d in DEPTHS), "|")
+    for row, (name, *_) in enumerate(CASES):
+        print(f"| {name} |", " | ".join(cell(results[row, depth]) for depth in DEPTHS), "|")
+    bare = statistics.median(bare for rounds in results.values() for bare, _ in rounds)
+    print(f"\nAn exec without the library: {bare:.0f}")
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        print("{:.0f} us + {:.0f} us".format(*measure(sys.argv[1])))
-    else:
-        main()
+    main()
