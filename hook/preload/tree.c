@@ -16,6 +16,12 @@ struct kin {
   long parent, session;
 };
 
+/* A file that is the same for all of a container's processes, and for no others. */
+struct mark {
+  const char *entry, *rest; /* Its path below /proc/PID, in two parts. */
+  struct stat file;
+};
+
 /* Returns the end of the path. */
 static char *proc_path(char *path, long pid, const char *name) {
   char digits[24], *first = digits + sizeof digits - 1;
@@ -44,14 +50,23 @@ static bool look_up(const char *path, struct stat *file) {
   return syscall(SYS_newfstatat, (long)AT_FDCWD, path, file, 0L) == 0;
 }
 
-/* The settings are in a tmpfs that only this container has. Comparing mount namespaces would cost
- * several times as much, since the kernel must first build this process's folder in /proc. */
-static bool is_inside(long pid, const struct stat *ours) {
+/* The settings are in a tmpfs that only this container has. The mount namespace costs several times
+ * as much, since the kernel must first build this process's folder in /proc. So it serves only a
+ * process that has changed its root, and no longer sees the settings. */
+static bool find_mark(struct mark *ours) {
+  bool has_settings = look_up(settings()->path, &ours->file);
+  ours->entry = has_settings ? "/root" : "/ns/mnt";
+  ours->rest = has_settings ? settings()->path : "";
+  return has_settings || look_up("/proc/self/ns/mnt", &ours->file);
+}
+
+static bool is_inside(long pid, const struct mark *ours) {
   char path[PATH_SIZE + LONGEST_PATH];
   struct stat theirs;
   if (pid <= 1) return false;
-  append(proc_path(path, pid, "/root"), settings()->path);
-  return look_up(path, &theirs) && theirs.st_dev == ours->st_dev && theirs.st_ino == ours->st_ino;
+  append(proc_path(path, pid, ours->entry), ours->rest);
+  return look_up(path, &theirs) && theirs.st_dev == ours->file.st_dev &&
+         theirs.st_ino == ours->file.st_ino;
 }
 
 static long root_in_own_pids(long root, long parent) {
@@ -66,8 +81,8 @@ static long root_in_own_pids(long root, long parent) {
 }
 
 static long root_in_shared_pids(long root, long parent) {
-  struct stat ours;
-  if (!look_up(settings()->path, &ours)) return UNSET;
+  struct mark ours;
+  if (!find_mark(&ours)) return UNSET;
   long session = UNSET;
   bool leader_is_inside = false;
   for (int depth = 0; parent > 1 && depth < MOST_ANCESTORS; depth++) {

@@ -6,6 +6,7 @@ A tree is one command line, in which each part starts the rest.
 import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -38,15 +39,15 @@ SHARED = [*HOST, *MOUNTS, *LEADER]
 
 @pytest.fixture
 def trace(tmp_path):
-    def run(ptracer, *parts):
+    def run(ptracer, *parts, program=("true",)):
         (tmp_path / "files").mkdir(exist_ok=True)
         shutil.copy(LIBRARY, tmp_path / "files/libhpc-hook.so")
         (tmp_path / "files/settings").write_text(f"ptracer={ptracer}\n")
         # The host has files of the same names under the mount.
         shutil.copytree(tmp_path / "files", tmp_path / "hook", dirs_exist_ok=True)
         # With -D the program stays the child of the last part.
-        probe = ["strace", "-D", "-X", "raw", "-E", f"LD_PRELOAD={tmp_path}/hook/libhpc-hook.so"]
-        argv = [*(word for part in parts for word in part), *probe, "true"]
+        probe = ["strace", "-Df", "-X", "raw", "-E", f"LD_PRELOAD={tmp_path}/hook/libhpc-hook.so"]
+        argv = [*(word for part in parts for word in part), *probe, *program]
         result = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True, timeout=60)
         assert "/hook/settings" in result.stderr, result.stderr
         return result.stderr
@@ -84,6 +85,15 @@ CONTAINERS = {
 def test_it_names_the_oldest_ancestor_inside(trace, container, shape):
     text = trace(*CONTAINERS[container], ROOT, *SHAPES[shape])
     assert named(text) == [root(text)]
+
+
+@pytest.mark.parametrize("before", ["pass", "os.chroot('jail')"], ids=["plain", "chroot"])
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_the_child_of_a_fork_names_the_same_root(trace, container, before):
+    jail = script('mkdir -p jail/proc && mount --rbind /proc jail/proc && exec "$@"')
+    program = [sys.executable, "-ISc", f"import os; {before}; os.fork() and os.wait()"]
+    text = trace(*CONTAINERS[container], ROOT, jail, SHELL, program=program)
+    assert named(text) == [root(text)] * 2
 
 
 @pytest.mark.parametrize("container", [MAIN, EXEC], ids=["main", "exec"])
