@@ -86,15 +86,15 @@ static long root_in_shared_pids(long root, long parent) {
   long session = UNSET;
   bool leader_is_inside = false;
   for (int depth = 0; parent > 1 && depth < MOST_ANCESTORS; depth++) {
-    /* Runtimes make a container's first process a leader, so most walks end here. */
-    if (root == session && !is_inside(parent, &ours)) break;
+    /* Only what lies between a member and a leader that are both inside goes unchecked. */
+    bool below_inner_leader = leader_is_inside && root != session;
+    if (!below_inner_leader && !is_inside(parent, &ours)) break;
     struct kin kin = kin_of(parent);
     if (kin.session != session) {
-      if (!is_inside(parent, &ours)) break;
+      /* An orphan's parent is not of its session, so the leader does not vouch for it. */
+      if (below_inner_leader && !is_inside(parent, &ours)) break;
       session = kin.session;
-      leader_is_inside = is_inside(session, &ours);
-    } else if (!leader_is_inside && !is_inside(parent, &ours)) {
-      break; /* Only what lies between a member and a leader that are both inside goes unchecked. */
+      leader_is_inside = session == parent || is_inside(session, &ours);
     }
     root = parent;
     parent = kin.parent;
