@@ -11,13 +11,14 @@ import sys
 from pathlib import Path
 
 import lab
+from lab.package import preload_hooks
 
 # A machine's speed drifts within seconds, so the cases take turns too.
 ROUNDS, PAIRS = 5, 3000
 TARGET_US = 200
 # Three is an entry script, a launcher such as torchrun, and the worker that runs the program.
 DEPTHS = [int(depth) for depth in sys.argv[1:]] or [3, 8]
-BUNDLE, PYTHON = "/tmp/bundle", "/opt/hpc-hook/bin/python"
+BUNDLE = "/tmp/bundle"
 # Name, settings, and whether the programs run in an `exec` session.
 CASES = [
     ("pmix", {"uid": 1000, "gid": 1000, "namespace": "slurm.pmix."}, False),
@@ -27,20 +28,12 @@ CASES = [
     ("ptrace, rootful in a shared PID namespace", {"ptracer": "mounts"}, False),
     ("the same, in an exec session", {"ptracer": "mounts"}, True),
 ]
-# Not listed: a mount on /etc/ld.so.preload could not be taken away for one half of each pair.
-PRESTART = """
-import json
-from hpc_hook.edits import Goal
-from hpc_hook.live import Site, reach
-site = Site("bench", "{bundle}/rootfs", json.loads(input())["pid"], "{bundle}", joined=False)
-assert not reach([Goal("preload", "", settings={settings}, listed=False, label="")], site).findings
-"""
 
 
 def write_bundle(node, args, settings):
     def edit(spec):
-        script = PRESTART.format(bundle=BUNDLE, settings=settings)
-        spec["hooks"] = {"prestart": [{"path": PYTHON, "args": [PYTHON, "-c", script]}]}
+        # A mount on /etc/ld.so.preload could not be taken away for one half of each pair.
+        spec["hooks"] = preload_hooks(settings, listed=False)
         spec["mounts"].append({"destination": "/usr", "source": "/usr", "options": ["rbind", "ro"]})
         if settings.get("ptracer") == "mounts":
             spec["linux"]["namespaces"].remove({"type": "pid"})

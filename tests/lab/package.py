@@ -21,6 +21,15 @@ import sys
 from {module} import {function}
 sys.exit({function}())
 """
+PRELOAD = """\
+import json
+from hpc_hook.edits import Goal
+from hpc_hook.live import Site, reach
+state = json.loads(input())
+site = Site(state["id"], state["bundle"] + "/rootfs", state["pid"], state["bundle"], joined=False)
+goals = [Goal("preload", "", settings=one, listed={listed}, label="") for one in {settings}]
+assert not reach(goals, site).findings
+"""
 
 
 def install(node):
@@ -42,6 +51,15 @@ def install(node):
     # As with pip, a module that does not compile fails when it is imported.
     node.run(f"{VENV}/bin/python -m compileall -q {SITE}/hpc_hook")
     node.must(f"chmod -R a+rX,go-w {VENV}")
+
+
+def preload_hooks(*settings, listed):
+    """A spec's `hooks` that hand the package one preload goal for each of `settings`.
+
+    The ptrace rule asks for one only where the kernel has Yama, which no kernel here need have.
+    """
+    python, script = f"{VENV}/bin/python", PRELOAD.format(settings=settings, listed=listed)
+    return {"prestart": [{"path": python, "args": [python, "-c", script]}]}
 
 
 def installed_files(requirements):

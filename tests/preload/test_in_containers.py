@@ -1,11 +1,10 @@
 """The library as real engines load it. A launcher's variables alone make the pmix rule ask."""
 
-import json
-
 import pytest
 
 from hpc_hook.preload import LIST, LOADED
 from lab import IMAGE, PODMAN_CRUN, UID, needs
+from lab.package import preload_hooks
 
 LAUNCHER = {"PMIX_NAMESPACE": "slurm.pmix.1.0", "PMIX_RANK": "0", "SLURM_STEP_NUM_TASKS": "2"}
 # busybox is static, so a dynamic program has to say what it loads.
@@ -70,22 +69,9 @@ def test_with_an_unwritable_root_the_ids_are_mapped_instead(node, user):
 
 
 def test_the_settings_of_two_rules_are_merged(node):
-    """No kernel here need have Yama, so the goals are handed to the real hook directly."""
-    node.write_bundle("/tmp/both", ["sh", "-c", f"cat /.hpc-hook/settings {LIST}"])
-    script = """
-import json
-from hpc_hook.edits import Goal
-from hpc_hook.live import Site, reach
-state = json.loads(input())
-site = Site("both", "/tmp/both/rootfs", state["pid"], "/tmp/both", joined=False)
-both = ({"uid": 7}, {"ptracer": "any"})
-goals = [Goal("preload", "", settings=one, listed=True, label="") for one in both]
-assert not reach(goals, site).findings
-"""
-    spec = json.loads(node.read("/tmp/both/config.json"))
-    python = "/opt/hpc-hook/bin/python"
-    spec["hooks"] = {"prestart": [{"path": python, "args": [python, "-c", script]}]}
-    node.write("/tmp/both/config.json", json.dumps(spec))
+    hooks = preload_hooks({"uid": 7}, {"ptracer": "any"}, listed=True)
+    args = ["sh", "-c", f"cat /.hpc-hook/settings {LIST}"]
+    node.write_bundle("/tmp/both", args, edit=lambda spec: spec.update(hooks=hooks))
     assert node.must("runc run -b /tmp/both both").split() == ["uid=7", "ptracer=any", LOADED]
 
 
