@@ -26,6 +26,9 @@ LEADER = ["setsid"]
 ORPHAN = script("""{ sh -c '{ read _ < gate; exec "$@"; } &' sh "$@"; echo > gate; } | cat""")
 # Its line in /proc/PID/stat reads as that of a child of pid 1, in session 1.
 ODD_NAME = script('printf %s ") S 1 1 1 (" > /proc/$$/comm; "$@"; exit')
+# As conmon and containerd's shim are. 36 is PR_SET_CHILD_SUBREAPER, which outlasts an exec.
+ADOPT = "assert ctypes.CDLL(None).prctl(36, 1, 0, 0, 0) == 0; os.execvp(sys.argv[1], sys.argv[1:])"
+SUBREAPER = [sys.executable, "-ISc", f"import ctypes, os, sys; {ADOPT}"]
 
 # The host's part shares the user namespace, so that the library is able to look at it.
 HOST = ["unshare", "--map-root-user", *SHELL]
@@ -101,8 +104,9 @@ def test_below_an_orphan_it_names_the_containers_pid_1(trace, container):
     assert named(trace("tree", container, SHELL, ORPHAN, SHELL, SHELL)) == [1]
 
 
-def test_in_a_shared_pid_namespace_it_names_the_orphan_and_not_who_adopted_it(trace):
-    text = trace("mounts", SHARED, SHELL, ORPHAN, ROOT, SHELL, SHELL)
+@pytest.mark.parametrize("adopter", [[], SUBREAPER], ids=["init", "subreaper"])
+def test_in_a_shared_pid_namespace_it_names_the_orphan_and_not_who_adopted_it(trace, adopter):
+    text = trace("mounts", adopter, SHARED, SHELL, ORPHAN, ROOT, SHELL, SHELL)
     assert named(text) == [root(text)]
 
 
