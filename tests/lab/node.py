@@ -12,6 +12,7 @@ class Node(Sandbox):
         self.imported = []
         self.daemons = {}
         engines.configure(self)
+        nvidia.hide_the_machines_tools(self)
 
     install_package = package.install
     import_image = engines.import_image

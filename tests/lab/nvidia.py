@@ -2,7 +2,7 @@
 
 import json
 
-from lab.sandbox import HERE, PYTHON
+from lab.sandbox import HERE, PATH, PYTHON
 
 PERSISTENCED = "/run/nvidia-persistenced/socket"
 FABRICMANAGER = "/run/nvidia-fabricmanager/socket"
@@ -10,6 +10,15 @@ MPS = "/tmp/nvidia-mps"
 CALLS = "/run/lab/cli-calls"
 FAULT = "/run/lab/cli-fault"
 DRIVER = "/proc/driver/nvidia"
+
+
+def hide_the_machines_tools(node):
+    """Take NVIDIA's programs off the node's PATH, where they would shadow what a test installs.
+
+    nvidia-cdi-hook stays, as it runs only where a CDI spec names it.
+    """
+    folders = PATH.replace(":", " ")
+    node.must(f"find {folders} -maxdepth 1 -name 'nvidia-*' ! -name nvidia-cdi-hook -delete")
 
 
 def mock_tools(node, version, fabricmanager=False, mps=False):
