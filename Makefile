@@ -3,13 +3,17 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/ready
 
-.PHONY: demo test lint bench deb rpm docs clean packages-demo packages-test
+.PHONY: demo test test-other-release lint bench deb rpm docs clean packages-demo packages-test
 
 demo: packages-demo $(READY)
 	@PYTHONPATH=tests $(BIN)/python examples/demo.py
 
 test: packages-test $(READY)
 	$(BIN)/python -m pytest $(TESTS)
+
+# On Debian 12 that is Debian 13, and the other way round.
+test-other-release:
+	tools/other-release .venv/bin/python -m pytest $(TESTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
