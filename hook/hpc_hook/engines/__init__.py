@@ -9,6 +9,9 @@ DONE = 0
 STAND_ASIDE = 76  # Carry on as if there were no hook. Anything worth saying has been said.
 REFUSE = 77
 
+# How long a start's delegates may take in all. The guard's last limit is a little longer.
+DELEGATE_SECONDS = 600
+
 PACKAGE = os.path.dirname(os.path.dirname(__file__))
 GUARD = f"{PACKAGE}/guard"
 START = f"{PACKAGE}/start.py"

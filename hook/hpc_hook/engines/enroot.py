@@ -34,6 +34,7 @@ def enroot(call: Call) -> int:
     rootfs, environment = env["ENROOT_ROOTFS"], env["ENROOT_ENVIRON"]
     scratch = os.path.dirname(environment)
     site = Site(os.path.basename(rootfs), rootfs, int(env["ENROOT_PID"]), scratch, joined=True)
+    site.stock_env = env
     variables = enroot_files.parse_environment(os.fsdecode(read_bytes(environment, MAX_FILE)))
     # enroot moves the table of what it has mounted aside, and gives the hooks an empty one.
     fstab = read_optional(env["ENROOT_MOUNTS"] + "~", MAX_FILE) or ""
@@ -64,7 +65,7 @@ def describe(
             "user": {"uid": caller.uid, "gid": caller.gid},
             "env": [f"{name}={value}" for name, value in variables.items()],
         },
-        "mounts": enroot_files.mounts_before_hooks(fstab) + _restricted_dev(launcher),
+        "mounts": enroot_files.mounts_before_hooks(fstab) + _restricted_dev(rootfs, launcher),
         "hooks": {"prestart": [{"path": stock}] if stock and stock not in injectors else []},
         "linux": {"namespaces": [{"type": kind} for kind in ("mount", *unshared)]},
     }
@@ -80,10 +81,12 @@ def describe(
     return Container(spec, engine, caller, launcher)
 
 
-def _restricted_dev(launcher: dict[str, str]) -> list[dict[str, Any]]:
+def _restricted_dev(rootfs: str, launcher: dict[str, str]) -> list[dict[str, Any]]:
     """What enroot's 10-devices.sh mounts, which is in no table."""
-    if not launcher.get("ENROOT_RESTRICT_DEV"):
+    if not (launcher.get("ENROOT_RESTRICT_DEV") or launcher.get("ENROOT_UNSHARE_IPC")):
         return []
+    if os.path.isdir(f"{rootfs}/dev") and os.path.samefile(f"{rootfs}/dev", "/dev"):
+        return []  # This enroot is older than the setting, or the site has removed that hook.
     shm = ("tmpfs", "tmpfs") if launcher.get("ENROOT_UNSHARE_IPC") else ("/dev/shm", "bind")
     return [mount_entry("/dev", "tmpfs", "tmpfs"), mount_entry("/dev/shm", *shm)]
 

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import os
+
 from hpc_hook import jsontext
 from hpc_hook.container import Engine, copy_of, dig
 from hpc_hook.edits import INJECT_GPUS, SPEC_EDITS, STAGES, AddHook, RemoveHook
+from hpc_hook.engines import DELEGATE_SECONDS
 from hpc_hook.errors import InputError
 from hpc_hook.linux.files import MIB
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any
 
     from hpc_hook.container import Spec
@@ -23,8 +27,16 @@ INSIDE = "createContainer"
 EVERYTHING = SPEC_EDITS | set(STAGES)
 
 
-def editing_engine(name: str) -> Engine:
-    return Engine(name, EVERYTHING)
+def editing_engine(name: str, runtimes: Sequence[str] = ()) -> Engine:
+    """An engine that applies every edit. `runtimes` are the names or paths of its OCI runtime."""
+    injectors = [path for path in runtimes if path and _is_nvidias(path)][:1]
+    return Engine(name, EVERYTHING, injectors=injectors, time_limit=DELEGATE_SECONDS)
+
+
+def _is_nvidias(runtime: str) -> bool:
+    target = os.path.realpath(runtime) if runtime.startswith("/") else runtime
+    names = map(os.path.basename, (runtime, target))
+    return any(name.startswith("nvidia-container-runtime") for name in names)
 
 
 def parse_spec(data: bytes, source: str) -> Spec:

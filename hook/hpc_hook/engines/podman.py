@@ -6,7 +6,7 @@ import os
 
 from hpc_hook import jsontext
 from hpc_hook.container import Container
-from hpc_hook.engines import DONE, REFUSE, STAND_ASIDE, Call, oci
+from hpc_hook.engines import DONE, REFUSE, STAND_ASIDE, Call, oci, podman_runtime
 from hpc_hook.engines.common import Start
 from hpc_hook.engines.user import identity
 from hpc_hook.linux.files import MIB, read_descriptor, read_optional
@@ -17,8 +17,12 @@ def precreate(call: Call) -> int:
     spec = oci.parse_spec(read_descriptor(0, oci.MAX_SPEC, "the spec"), "the spec")
     if oci.own_hooks(spec):
         return STAND_ASIDE
-    launcher = _launcher(call.caller_pid)
-    container = Container(spec, oci.editing_engine("podman"), this_process(), launcher, os.getcwd())
+    words = (read_optional(f"/proc/{call.caller_pid}/cmdline", 8 * MIB) or "").split("\0")
+    env, caller = _environment(call.caller_pid), this_process()
+    engine = oci.editing_engine("podman", podman_runtime.candidates(words, env, caller.rootless))
+    # A service's environment describes some other job.
+    launcher = {} if ("system", "service") in zip(words, words[1:]) else env
+    container = Container(spec, engine, caller, launcher, os.getcwd())
     start = Start(container, _container_id(container))
     changes = start.applies and bool(start.plan.edits)
     if changes:
@@ -30,11 +34,7 @@ def precreate(call: Call) -> int:
     return REFUSE if start.refused else DONE if changes else STAND_ASIDE
 
 
-def _launcher(pid: int) -> dict[str, str]:
-    """podman's own environment, unless it is a service: then it describes some other job."""
-    words = (read_optional(f"/proc/{pid}/cmdline", 8 * MIB) or "").split("\0")
-    if ("system", "service") in zip(words, words[1:]):
-        return {}
+def _environment(pid: int) -> dict[str, str]:
     entries = (read_optional(f"/proc/{pid}/environ", 8 * MIB) or "").split("\0")
     return {name: value for name, _, value in (e.partition("=") for e in entries) if name}
 

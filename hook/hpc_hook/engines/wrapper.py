@@ -70,7 +70,7 @@ def _edit_bundle(call: Call, command: RuntimeCommand) -> int:
     spec = unedited(found, bundle)
     if spec is None:
         return STAND_ASIDE
-    start = Start(_container(spec, bundle), command.container_id)
+    start = Start(_container(spec, bundle, call.arguments[0]), command.container_id)
     wanted = spec
     if start.applies and start.plan.edits:
         wanted = _edited(call, start.plan)
@@ -86,10 +86,9 @@ def _edit_bundle(call: Call, command: RuntimeCommand) -> int:
     return REFUSE if start.refused else DONE
 
 
-def _container(spec: Spec, bundle: str) -> Container:
-    container = Container(
-        spec, oci.editing_engine(ENGINE), this_process(), dict(os.environ), bundle
-    )
+def _container(spec: Spec, bundle: str, real_runtime: str) -> Container:
+    engine = oci.editing_engine(ENGINE, [real_runtime])
+    container = Container(spec, engine, this_process(), dict(os.environ), bundle)
     if slurm_bundle.is_slurms(bundle):
         container.launcher |= slurm_bundle.step_variables(container)
     return container

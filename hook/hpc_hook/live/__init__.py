@@ -33,6 +33,8 @@ class Site:
         self.scratch = scratch  # A folder outside the image that lasts as long as the container.
         self.joined = joined  # Whether the hook already runs in the container's namespaces.
         self.notes: dict[str, Any] = {}  # Plain data that one goal leaves for a later one.
+        # The environment that the replaced GPU hook would have had. It may hold secrets.
+        self.stock_env: dict[str, str] = {}
 
 
 class Progress:

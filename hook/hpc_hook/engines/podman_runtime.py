@@ -1,0 +1,72 @@
+"""Which OCI runtime podman is going to run. The spec that it shows a hook does not say."""
+
+from __future__ import annotations
+
+import sys
+
+from hpc_hook.linux.files import list_optional, read_optional
+from hpc_hook.state import cached
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+
+def candidates(words: list[str], env: dict[str, str], rootless: bool) -> list[str]:
+    """The runtime's name or paths, from podman's command line and environment.
+
+    containers.conf is parsed only where it mentions NVIDIA, as no other runtime matters.
+    """
+    texts = (read_optional(path) or "" for path in _config_files(env, rootless))
+    texts_with_runtime = [text for text in texts if "runtime" in text]
+    name = ""
+    paths: dict[str, list[str]] = {}
+    if any("nvidia" in text for text in texts_with_runtime):
+        name, paths = cached(
+            "podman-runtime", texts_with_runtime, lambda: _read(texts_with_runtime)
+        )
+    name = _flag(words) or name
+    return paths.get(name) or [name]
+
+
+def _flag(words: list[str]) -> str:
+    for word, following in zip(words, [*words[1:], ""]):
+        if word == "--runtime":
+            return following
+        if word.startswith("--runtime="):
+            return word.partition("=")[2]
+    return ""
+
+
+def _config_files(env: dict[str, str], rootless: bool) -> Iterator[str]:
+    if only := env.get("CONTAINERS_CONF"):
+        yield only
+    else:
+        yield "/usr/share/containers/containers.conf"
+        own = env.get("XDG_CONFIG_HOME") or f"{env.get('HOME')}/.config"
+        for base in ("/etc", own) if rootless else ("/etc",):
+            main = f"{base}/containers/containers.conf"
+            yield main
+            yield from (f"{main}.d/{n}" for n in list_optional(f"{main}.d") if n.endswith(".conf"))
+    if last := env.get("CONTAINERS_CONF_OVERRIDE"):
+        yield last
+
+
+def _read(texts: list[str]) -> tuple[str, dict[str, list[str]]]:
+    """The default runtime's name, and the paths of each name."""
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    name = ""
+    paths: dict[str, Any] = {}
+    for text in texts:
+        try:
+            engine = tomllib.loads(text.removeprefix("\ufeff")).get("engine", {})
+        except tomllib.TOMLDecodeError:
+            continue  # podman's reader is more lenient. The start looks for injectors again.
+        name = engine.get("runtime", name)
+        paths |= engine.get("runtimes", {})
+    return name, paths
