@@ -37,6 +37,8 @@ def apply(
 
     findings, addresses = _inside(site, "net", look)
     yield from (Finding(**fields) for fields in findings)
+    if may_come_later and not addresses and (env or spans):
+        yield causes.NETWORK_NOT_CHECKED.finding("info", "the container has only lo so far")
     if spans and addresses:
         yield from _behind_bridge(node, addresses)
     if name and known is not None and (addresses or not may_come_later):

@@ -1,4 +1,8 @@
-"""Names, as /etc/hosts has them."""
+"""Names, as /etc/hosts has them.
+
+podman, from 4.6, mounts an empty file there and fills it after all hooks. So an empty file that is
+mounted says nothing yet, while an empty one of the image's is final.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from hpc_hook.container import Container
     from hpc_hook.host import Host
-    from hpc_hook.linux.inroot import Root
+    from hpc_hook.linux.inroot import Handle, Root
 
 PATH = "/etc/hosts"
 
@@ -31,17 +35,38 @@ def look_up(hosts: str | None, name: str) -> str | None:
 def seen_by(container: Container, host: Host) -> str | None:
     """The file that the container will have. None if that cannot be told."""
     if source := container.host_path(PATH):
-        return netns.hosts_file(host, source)
+        return netns.hosts_file(host, source) or None
     image = container.image()
     return in_root(image) if image else None
 
 
+def forecast(container: Container, host: Host) -> str | None:
+    """The node's file, if the engine is going to fill the container's from it.
+
+    It tells only of the node's own name, and only for a container that has that name too.
+    """
+    source = container.host_path(PATH)
+    is_unfilled = source is not None and netns.hosts_file(host, source) == ""
+    has_nodes_name = host_name(container, host) == netns.node_name(host)
+    return netns.hosts_file(host, PATH) if is_unfilled and has_nodes_name else None
+
+
 def in_root(root: Root) -> str | None:
     try:
-        data = root.read(PATH, netns.MAX_HOSTS_FILE, head=True) or b""
+        data = root.read(PATH, netns.MAX_HOSTS_FILE, head=True)
     except PermissionError:
         return None
+    if data is None:
+        return ""
+    if not data and _mount_of(root.open(PATH)) != _mount_of(root.top):
+        return None
     return data.decode(errors="surrogateescape") if len(data) < netns.MAX_HOSTS_FILE else None
+
+
+def _mount_of(handle: Handle) -> str:
+    """The mount's id. A bind mount from the image's own filesystem has the same device number."""
+    with open(f"/proc/self/fdinfo/{handle.descriptor}") as lines:
+        return next(line for line in lines if line.startswith("mnt_id:"))
 
 
 def host_name(container: Container, host: Host) -> str:

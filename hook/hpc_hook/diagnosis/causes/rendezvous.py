@@ -49,6 +49,12 @@ LOOPBACK_DOWN = Cause(
     "the loopback interface is down, so ranks cannot even meet on one node",
     "(admin) run `ip link set lo up` in the network namespace that the container joins",
 )
+NETWORK_NOT_CHECKED = Cause(
+    "network-not-checked",
+    "the engine connects this container after all hooks, so its rendezvous was not checked",
+    "(user) use `--network=host`, which the hook can check; after a timeout, run `hpc-hook "
+    "explain` on the job's log",
+)
 RENDEZVOUS_MASTER_UNKNOWN = Cause(
     "rendezvous-master-unknown",
     "the step's list of nodes cannot be read, so the hook has no value for MASTER_ADDR",
