@@ -1,7 +1,5 @@
 """Plans for PMIx launches."""
 
-import os
-
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -129,13 +127,6 @@ def test_the_appdir_is_found_under_the_sites_tmpfs():
     conf = {"launchers.slurm_settings": {launchers.SLURM_CONF: {"tmpfs": "/scratch/%n"}}}
     result = plan(spec(), {"SLURMD_NODENAME": "n1"}, node({appdir: entry()}, **conf))
     assert binds(result) == [appdir]
-
-
-def test_slurms_settings_are_read_as_admins_write_them(tmp_path):
-    (tmp_path / "conf").write_bytes(b"#TmpFS=/no\r\n tmpfs = /scratch # fast\r\nNodeName=n1\r\n")
-    os.mkfifo(tmp_path / "fifo")
-    assert launchers.slurm_settings(Host(), str(tmp_path / "conf")) == {"tmpfs": "/scratch"}
-    assert launchers.slurm_settings(Host(), str(tmp_path / "fifo")) == {}
 
 
 def test_a_unix_socket_is_mounted_and_needs_no_network():

@@ -7,18 +7,17 @@ import hashlib
 import os
 import re
 
-from hpc_hook.host import Host, fact
+from hpc_hook.host import Host, fact, slurm_conf
 from hpc_hook.linux.files import MIB, read_bytes, read_optional
 
-_FOLDERS = ("/etc/slurm", "/etc/slurm-llnl", "/usr/local/etc", "/run/slurm/conf")
 _PLUGIN_FOLDERS = ("/usr/lib/*/slurm*", "/usr/lib64/slurm", "/usr/local/lib/slurm")
 _KEYS = ("ConstrainDevices", "TaskPlugin", "MpiDefault", "PluginDir", "TmpFS")
-_MAX_FILE, _MAX_FILES = 64 * MIB, 100
+_MAX_FILE = 64 * MIB
 
 
 @fact(absent=None, compared=False)
 def conf_path(host: Host) -> str | None:
-    choices = (os.environ.get("SLURM_CONF", ""), *(f"{f}/slurm.conf" for f in _FOLDERS))
+    choices = (os.environ.get("SLURM_CONF", ""), *slurm_conf.USUAL_PATHS)
     return next(filter(os.path.isfile, choices), None)
 
 
@@ -28,21 +27,13 @@ def settings(host: Host) -> dict[str, str] | None:
     main = conf_path(host)
     if main is None:
         return None
-    folder = os.path.dirname(main)
-    files = [path for path in (main, f"{folder}/cgroup.conf") if os.path.exists(path)]
-    if not all(os.access(path, os.R_OK) for path in files):
-        return None
     spelling, found = {key.lower(): key for key in _KEYS}, {}
-    for path in files:  # It grows by what each file includes.
-        text = (read_optional(path, _MAX_FILE) or "").removeprefix("\ufeff")
-        text = re.sub(r"#.*", "", text)
-        for key, value in re.findall(r'^\s*(\w+)[ \t]*=[ \t]*"?([^\s"]*)', text, re.M):
-            if key.lower() in spelling:
-                found[spelling[key.lower()]] = value
-        for name in re.findall(r"^\s*include[ \t]+(\S+)", text, re.M | re.I):
-            included = sorted(filter(os.path.isfile, glob.glob(os.path.join(folder, name))))
-            files += [other for other in included if other not in files][: _MAX_FILES - len(files)]
-    return found
+    for path in filter(os.path.exists, (main, f"{os.path.dirname(main)}/cgroup.conf")):
+        lines = slurm_conf.conf_lines(path)
+        if lines is None:
+            return None
+        found.update(slurm_conf.values(lines, spelling))
+    return {spelling[key]: value for key, value in found.items()}
 
 
 @fact(absent={})

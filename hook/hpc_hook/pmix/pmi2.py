@@ -23,8 +23,7 @@ def plan(container: Container, host: Host) -> Steps:
     if inside == "3":
         return  # The remedy has been followed.
     # Where it is the site's default, most steps that have the descriptor are no MPI jobs.
-    conf = launchers.slurm_settings(host, env.get("SLURM_CONF") or launchers.SLURM_CONF)
-    was_asked_for = conf.get("mpidefault", "").lower() != "pmi2" and Step(env).tasks > 1
+    was_asked_for = Step(env).tasks > 1 and launchers.mpi_default(host, env) not in (None, "pmi2")
     is_loud = env.get("PMI_RANK", "0") == "0" and (was_asked_for or inside is not None)
     found = f"PMI_FD={env['PMI_FD']}, and the runtime closes the descriptors above 2"
     yield PMI2_DESCRIPTOR_MISSING.finding("warning" if is_loud else "info", found, remedy=_REMEDY)

@@ -138,8 +138,8 @@ def _temporary_folders(host: Host, launch: Launch) -> Iterator[str]:
     yield from filter(None, (launch.env.get("SLURM_PMIX_TMPDIR"), "/tmp"))
     from hpc_hook.host import launchers
 
-    conf = launch.env.get("SLURM_CONF") or launchers.SLURM_CONF
+    conf = launchers.conf_path(host, launch.env)
     node = launch.env.get("SLURMD_NODENAME", "")
     for path, key in ((f"{os.path.dirname(conf)}/mpi.conf", "pmixclitmpdirbase"), (conf, "tmpfs")):
-        if folder := launchers.slurm_settings(host, path).get(key):
+        if folder := (launchers.slurm_settings(host, path) or {}).get(key):
             yield folder.replace("%n", node).replace("%h", node)
