@@ -203,6 +203,10 @@ class RemoveHook(Edit):
             if hooks := dig(spec, "hooks", stage):
                 hooks[:] = [hook for hook in hooks if hook != self.hook]
 
+    def to_json(self) -> dict[str, Any]:
+        """Without the hook's environment, which under Docker is the daemon's."""
+        return {**super().to_json(), "hook": {k: v for k, v in self.hook.items() if k != "env"}}
+
 
 class JoinHostNamespace(Edit):
     """Drop a namespace ("network", "pid"), with the sysctls that the host's would refuse."""
@@ -219,6 +223,19 @@ class JoinHostNamespace(Edit):
         sysctls = dig(spec, "linux", "sysctl")
         if sysctls and self.namespace == "network":
             spec["linux"]["sysctl"] = {k: v for k, v in sysctls.items() if not k.startswith("net.")}
+
+
+class SetHostname(Edit):
+    """For a container that has a UTS namespace of its own."""
+
+    kind = "set-hostname"
+
+    def __init__(self, name: str, reason: str) -> None:
+        self.name = name
+        self.reason = reason
+
+    def apply(self, spec: Spec) -> None:
+        spec["hostname"] = self.name
 
 
 class MapIds(Edit):
@@ -248,6 +265,8 @@ class MapIds(Edit):
 
 
 class AllowSyscalls(Edit):
+    """Exempt calls from a profile's default action. One that a rule names keeps that rule."""
+
     kind = "allow-syscalls"
 
     def __init__(self, names: Sequence[str], reason: str) -> None:
@@ -255,13 +274,11 @@ class AllowSyscalls(Edit):
         self.reason = reason
 
     def apply(self, spec: Spec) -> None:
-        # Of two rules for one call the earlier wins, so a new rule alone would not be enough.
         rules = _entries(spec, "linux", "seccomp", "syscalls")
-        for rule in rules:
-            rule["names"] = [name for name in rule["names"] if name not in self.names]
-        rules[:] = [rule for rule in rules if rule["names"]]
-        if spec["linux"]["seccomp"].get("defaultAction") != "SCMP_ACT_ALLOW":
-            rules.append({"names": list(self.names), "action": "SCMP_ACT_ALLOW"})
+        named = {name for rule in rules for name in rule.get("names") or ()}
+        names = [name for name in self.names if name not in named]
+        if names and spec["linux"]["seccomp"].get("defaultAction") != "SCMP_ACT_ALLOW":
+            rules.append({"names": names, "action": "SCMP_ACT_ALLOW"})
 
 
 class AddCapability(Edit):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-RUN = "docker run --network=none --runtime=hpc-hook"
+RUN = "docker run --pull=never --network=none --runtime=hpc-hook"
 STRICT = {
     "defaultAction": "SCMP_ACT_ALLOW",
     "syscalls": [
@@ -26,7 +26,9 @@ def docker(node):
 def test_siblings_pass_in_a_gpu_container_with_no_capability_added(docker, user):
     capabilities = f"--rm --user {user} lab grep ^Cap /proc/self/status"
     assert docker.must(f"{RUN} --rm --gpus all --user {user} lab siblings") == "PASS\n"
-    without_hook = docker.must(f"docker run --network=none --runtime=runc {capabilities}")
+    without_hook = docker.must(
+        f"docker run --pull=never --network=none --runtime=runc {capabilities}"
+    )
     assert docker.must(f"{RUN} --gpus all {capabilities}") == without_hook
 
 
@@ -40,6 +42,13 @@ def test_siblings_pass_through_docker_exec(docker):
 @pytest.mark.parametrize("flags", ["", "--gpus all -e HPC_HOOK_PTRACE=off"])
 def test_a_container_that_asks_for_nothing_or_declines_is_still_refused(docker, flags):
     assert "Operation not permitted" in docker.run(f"{RUN} --rm {flags} lab siblings").stdout
+
+
+def test_a_call_that_a_profile_denies_by_name_stays_denied(docker):
+    denial = {"names": ["pidfd_getfd"], "action": "SCMP_ACT_ERRNO"}
+    docker.write("/tmp/named.json", json.dumps({**STRICT, "syscalls": [denial]}))
+    start = f"{RUN} --rm --gpus all --security-opt seccomp=/tmp/named.json lab siblings"
+    assert "pidfd_getfd: Operation not permitted" in docker.run(start).stdout
 
 
 def test_a_stricter_profile_stays(docker):

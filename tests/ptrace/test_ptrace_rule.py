@@ -3,6 +3,7 @@
 import pytest
 
 import builders as b
+from hpc_hook.edits import AllowSyscalls
 from hpc_hook.host import Host
 from hpc_hook.ptrace.seccomp import NEEDED, allows
 from lab.loaders import GLIBC, make_image
@@ -38,8 +39,7 @@ def with_pids(path):
     "container",
     [
         confined("ERRNO", rule("ALLOW", "ptrace", "read")),
-        confined("ERRNO", rule("ERRNO", "pidfd_getfd", "bpf"), rule("ALLOW", "process_vm_readv")),
-        confined("ALLOW", rule("KILL", "pidfd_getfd", "bpf")),
+        confined("ERRNO", rule("ERRNO", "ptrace", "bpf"), rule("ALLOW", "process_vm_readv")),
     ],
 )
 def test_a_profile_that_allows_tracing_gains_the_four_calls_and_no_other(container):
@@ -61,6 +61,17 @@ def test_a_profile_that_allows_tracing_gains_the_four_calls_and_no_other(contain
 def test_a_stricter_profile_stays_with_a_finding(container):
     result = plan(container, scope=1)
     assert (b.ids(result), result.edits) == (["seccomp-profile-strict"], [])
+
+
+@pytest.mark.parametrize("call", ["pidfd_getfd", "pidfd_open", "process_vm_writev"])
+@pytest.mark.parametrize("action", ["ERRNO", "KILL", "KILL_PROCESS", "TRAP", "TRACE", "NOTIFY"])
+@pytest.mark.parametrize("default", ["ALLOW", "ERRNO"])
+@pytest.mark.parametrize("args", [[], [{"index": 0, "value": 1, "op": "SCMP_CMP_EQ"}]])
+def test_a_call_that_is_denied_by_name_stays_denied(call, action, default, args):
+    container = confined(default, rule("ALLOW", "ptrace"), rule(action, call, args=args))
+    result = plan(container)
+    assert (b.ids(result), result.edits) == (["seccomp-blocks-siblings"], [])
+    assert not allows(container.after([AllowSyscalls(NEEDED, "a site's own rule")]), call)
 
 
 def test_nothing_is_preloaded_where_the_profile_would_punish_the_grant():

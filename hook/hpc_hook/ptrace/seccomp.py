@@ -6,10 +6,22 @@ from hpc_hook.container import dig
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from hpc_hook.container import Container
 
 NEEDED = ("pidfd_getfd", "pidfd_open", "process_vm_readv", "process_vm_writev")
 _PASSING = ("SCMP_ACT_ALLOW", "SCMP_ACT_LOG")
+
+
+def _rules_for(container: Container, call: str) -> list[dict[str, Any]]:
+    rules = dig(container.spec, "linux", "seccomp", "syscalls") or ()
+    return [rule for rule in rules if call in (rule.get("names") or ())]
+
+
+def names(container: Container, call: str) -> bool:
+    """Whether the profile's author has decided about this very call, for any arguments."""
+    return bool(_rules_for(container, call))
 
 
 def allows(container: Container, call: str) -> bool:
@@ -17,9 +29,7 @@ def allows(container: Container, call: str) -> bool:
     profile = dig(container.spec, "linux", "seccomp")
     if not profile:
         return True
-    for rule in profile.get("syscalls") or ():
-        if call not in (rule.get("names") or ()):
-            continue
+    for rule in _rules_for(container, call):
         if rule.get("action") not in _PASSING:
             return False
         if not rule.get("args"):

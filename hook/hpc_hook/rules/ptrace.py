@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from hpc_hook.config import Settings
     from hpc_hook.container import Container
+    from hpc_hook.findings import Finding
     from hpc_hook.host import Host
     from hpc_hook.plan import Steps
 
@@ -25,8 +26,7 @@ def plan(container: Container, host: Host, settings: Settings) -> Steps:
         if not any(seccomp.allows(container, call) for call in ("ptrace", "process_vm_readv")):
             yield _causes().SECCOMP_PROFILE_STRICT.finding(severity(container), found)
             return
-        finding = _causes().SECCOMP_BLOCKS_SIBLINGS.finding(severity(container), found)
-        yield Repair(finding, AllowSyscalls(denied, "workers share CUDA memory with these calls"))
+        yield _open_seccomp(container, denied, found)
     if scope := yama.scope(host):
         from hpc_hook.ptrace import yama as remedies
 
@@ -39,6 +39,18 @@ def plan(container: Container, host: Host, settings: Settings) -> Steps:
             "plain rootless podman with `--pid=host`"
         )
         yield _causes().RANKS_IN_SEPARATE_USERNS.finding(severity(container), found, remedy=remedy)
+
+
+def _open_seccomp(container: Container, denied: list[str], found: str) -> Finding | Repair:
+    cause, loudness = _causes().SECCOMP_BLOCKS_SIBLINGS, severity(container)
+    # Whoever forbade one of these calls would not want the others in its place.
+    if named := [call for call in denied if seccomp.names(container, call)]:
+        decided = f"it has a rule of its own for {', '.join(named)}, and so stays as it is"
+        remedy = "(user) allow the calls in the profile, or set " + _causes().WITHOUT_PIDFD
+        stands: Finding = cause.finding(loudness, found, decided, remedy=remedy)
+        return stands
+    edit = AllowSyscalls(denied, "workers share CUDA memory with these calls")
+    return Repair(cause.finding(loudness, found), edit)
 
 
 def _causes() -> Any:

@@ -2,6 +2,8 @@
 
 from hpc_hook.findings import Cause
 
+WITHOUT_PIDFD = "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:False"
+
 PIDFD_GETFD_DENIED = Cause(
     "pidfd-getfd-denied",
     "the job's processes may not take file descriptors from each other (pidfd_getfd), which "
