@@ -61,7 +61,7 @@ class Engine:
         own_user_namespace: bool = False,
         nvidia_dialect: str = "toolkit",
         injectors: Sequence[str] = (),
-        time_limit: int = 110,
+        time_limit: int = 600,
     ) -> None:
         self.name = name
         # The kinds of spec edit that it applies, and the stages at which it runs goals.
@@ -76,6 +76,8 @@ class Engine:
         self.injectors = injectors
         # Seconds that a goal may wait for another program.
         self.time_limit = time_limit
+        # Its own command line, for choices that leave no mark in the spec. It may hold secrets.
+        self.command: Sequence[str] = ()
 
 
 class Container:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from hpc_hook.diagnosis.causes.cdi import CDI_SPEC_INVALID, CDI_SPEC_STALE
 from hpc_hook.diagnosis.causes.gpu import TOOLKIT_MISSING
-from hpc_hook.diagnosis.causes.injection import TOOLKIT_CONFIG_INVALID
 from hpc_hook.diagnosis.causes.node import TOOLKIT_VULNERABLE
 from hpc_hook.doctor.gpu_checks import has_driver
 from hpc_hook.doctor.verdict import Verdict, failed, not_applicable, passed, unchecked
@@ -14,12 +13,15 @@ from hpc_hook.findings import Finding
 from hpc_hook.gpu.cdi import freshness
 from hpc_hook.gpu.cdi.registry import Registry, shortlist
 from hpc_hook.gpu.delegate import is_nvidia_gpu
+from hpc_hook.gpu.toolkit_faults import config_faults
 from hpc_hook.host import Host, cdi, driver, installation, nvidia, toolkit
 
 # Each with the last release that has it.
 CVES = {
     "CVE-2024-0132": (1, 16, 1),
     "CVE-2024-0133": (1, 16, 1),
+    "CVE-2024-0134": (1, 16, 2),
+    "CVE-2024-0135": (1, 17, 0),
     "CVE-2024-0136": (1, 17, 0),
     "CVE-2024-0137": (1, 17, 0),
     "CVE-2025-23359": (1, 17, 3),
@@ -32,9 +34,7 @@ CVES = {
 def nvidia_toolkit(host: Host) -> Verdict:
     both = {"nvidia-ctk": driver.toolkit_version(host), toolkit.CLI: driver.cli_version(host)}
     tools = {name: version for name, version in both.items() if version}
-    findings = []
-    if fault := toolkit.config(host).get(toolkit.FAULT):
-        findings.append(TOOLKIT_CONFIG_INVALID.finding("warning", fault))
+    findings = config_faults(host)
     if flaws := list(_flaws(tools)):
         findings.append(TOOLKIT_VULNERABLE.finding("warning", *flaws))
     if _lacks_delegate(host):

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from hpc_hook.plan import Steps
 
 OPTIONS = {
-    "timeout": {"type": "integer", "minimum": 1, "maximum": 110, "default": 110},
+    "timeout": {"type": "integer", "minimum": 1, "maximum": 600, "default": 600},
     "delegate": {"enum": ["auto", "cli", "cdi"], "default": "auto"},
     "image_kinds": {
         "type": "array",
