@@ -72,7 +72,7 @@ def podman_specs(node):
 
 
 def oci_jobs(node):
-    hook = json.loads(node.read("/etc/hpc-hook/hooks.d/hpc-hook.json"))["hook"]
+    hook = json.loads(node.read("/etc/containers/oci/hooks.d/hpc-hook.json"))["hook"]
     command = [hook["path"], *hook["args"][1:]]
     jobs = {}
     for number, (name, spec) in enumerate(podman_specs(node).items()):

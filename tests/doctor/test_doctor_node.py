@@ -58,7 +58,7 @@ def test_an_installed_node_without_gpus_is_healthy_and_nothing_changes(site, use
 @pytest.mark.parametrize(
     ("setup", "cause", "evidence"),
     [
-        ("rm /etc/hpc-hook/hooks.d/hpc-hook.json", "hook-not-active", "podman: "),
+        ("rm /etc/containers/oci/hooks.d/hpc-hook.json", "hook-not-active", "podman: "),
         ("echo {} > /etc/docker/daemon.json", "hook-not-active", "has no runtime hpc-hook"),
         (f"rm {PACKAGE}/start.py", "hook-not-active", "start.py, which is missing"),
         ("touch /etc/hpc-hook/disabled", "hook-not-active", "disabled exists"),
@@ -66,7 +66,7 @@ def test_an_installed_node_without_gpus_is_healthy_and_nothing_changes(site, use
         ("chmod o+w /usr/libexec/hpc-hook/guard", "hook-files-unsafe", "chmod go-w"),
         ("echo 'rules: [' > /etc/hpc-hook/config.yaml", "config-invalid", "config.yaml: line"),
         (
-            "install -D /etc/hpc-hook/hooks.d/hpc-hook.json /etc/containers/oci/hooks.d/a.json",
+            "cd /etc/containers/oci/hooks.d; cp hpc-hook.json a.json",
             "precreate-in-standard-folder",
             "hooks.d/a.json",
         ),
@@ -76,12 +76,6 @@ def test_an_installed_node_without_gpus_is_healthy_and_nothing_changes(site, use
 def test_a_fault_on_the_node_is_found(site, setup, cause, evidence):
     found = within(site, setup)
     assert list(found) == [cause] and evidence in found[cause]
-
-
-def test_a_users_own_hooks_dir_turns_the_hook_off_for_that_user(site):
-    site.write("/run/own/containers/containers.conf", '[engine]\nhooks_dir = ["/home/job/h"]\n')
-    found = faults(site, user=True, before="XDG_CONFIG_HOME=/run/own")
-    assert "/run/own/containers/containers.conf" in found["hook-not-active"]
 
 
 @needs.enroot

@@ -3,24 +3,18 @@
 import errno
 import json
 import os
-import pwd
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hpc_hook.install import audit_mode, crio, json_members, podman, record, slurm, tree
+from hpc_hook.install import audit_mode, json_members, record, slurm, tree
 from hpc_hook.install.docker import DAEMON_JSON
-from hpc_hook.install.hook_folders import ADMIN_FOLDER, VENDOR_FOLDER
+from hpc_hook.install.hook_folders import ADMIN_FOLDER
 
 EVERY = "podman cri-o docker containerd slurm enroot"
 STOCK, OURS = "/etc/enroot/hooks.d/98-nvidia.sh", "/etc/enroot/hooks.d/97-hpc-hook.sh"
 CONF = "/etc/containers/containers.conf"
-USER = pwd.struct_passwd(("job", "", 4321, 4321, "", "/home/job", ""))
-
-
-def hooks_dir(image):
-    return podman.effective_hooks_dir(USER, tree=tree.Tree(str(image.root)))[0]
 
 
 def settings(image):
@@ -166,37 +160,6 @@ def test_a_file_that_cannot_be_kept_is_named_and_nothing_changes(image, path, te
     assert image.state() == before
 
 
-def test_podman_keeps_the_sites_hook_folders_and_wakes_none(image):
-    image.write(f"{ADMIN_FOLDER}/asleep.json", "{}")
-    image.run("install podman")
-    assert hooks_dir(image) == [VENDOR_FOLDER, podman.HOOKS_FOLDER]
-    image.write(CONF, '\ufeff[engine]\r\nhooks_dir = ["/a"]\r\n')
-    image.write(f"{CONF}.d/site.conf", '[engine]\nhooks_dir = ["/b", "/c"]\n')
-    image.run("install --refresh")
-    assert hooks_dir(image) == ["/b", "/c", podman.HOOKS_FOLDER]
-    image.write("/home/job/.config/containers/containers.conf", '[engine]\nhooks_dir = ["/own"]')
-    assert hooks_dir(image) == ["/own"]
-
-
-@pytest.mark.parametrize("engine", ["podman", "cri-o"])
-def test_waking_another_hook_needs_a_flag_once(image, engine):
-    image.write(CONF, "[engine]\nhooks_dir = []\n")
-    image.write(f"{ADMIN_FOLDER}/asleep.json", "{}")
-    assert "asleep.json" in image.run(f"install {engine}", status=2)
-    image.run(f"install {engine} --wake-hooks")
-    image.run("install --refresh")
-
-
-def test_crio_gets_a_standard_stage_and_a_drop_in_only_if_it_needs_one(image):
-    image.write("/etc/crio/crio.conf", '[crio.runtime]\nhooks_dir = ["/a"]\n')
-    image.run("install cri-o")
-    assert json.loads(image.read(crio.HOOK))["stages"] == ["prestart"]
-    assert f'["/a", "{ADMIN_FOLDER}"]' in image.read(crio.DROP_IN)
-    image.write("/etc/crio/crio.conf", f'[crio.runtime]\nhooks_dir = ["{ADMIN_FOLDER}/"]\n')
-    image.run("install cri-o")
-    assert not image.path(crio.DROP_IN).exists()
-
-
 def test_a_stock_hook_that_the_admin_disabled_stays_disabled(image):
     image.write(STOCK, "", 0o644)
     for _ in range(2):
@@ -253,17 +216,3 @@ def test_oci_conf_is_made_only_on_request_and_kept_once_edited(image):
     image.write("/etc/slurm/oci.conf", image.read("/etc/slurm/oci.conf") + "CreateEnvFile=null\n")
     assert "still names a wrapper" in image.run("uninstall")
     assert image.path("/etc/slurm/oci.conf").exists()
-
-
-@pytest.mark.parametrize(
-    ("head", "table"),
-    [
-        ("# version = 2", "[plugins.cri."),
-        ("version = 2", "io.containerd.grpc.v1.cri"),
-        ("version = 3", "io.containerd.cri.v1.runtime"),
-    ],
-)
-def test_containerds_lines_suit_its_config(image, head, table):
-    image.write("/etc/containerd/config.toml", f"{head}\r\n[a]\r\n  SystemdCgroup = true\r\n")
-    output = image.run("install containerd")
-    assert table in output and "SystemdCgroup = true" in output

@@ -37,12 +37,16 @@ def engine(name: str, host: Host) -> Verdict:
     if name not in engines:
         return not_applicable("not on this node")
     state, detail = engines[name]["state"], engines[name]["detail"]
+    if state == "active" and (stale := installation.stale_drop_ins(host).get(name)):
+        return failed(causes.HOOK_FOLDERS_STALE.finding("error", *stale))
     if state in ("active", "unknown"):
         return passed(detail) if state == "active" else unchecked(detail)
     chosen = [other for other, it in engines.items() if it["installed"] or it["state"] == "active"]
-    if state == "unused" or (chosen and name not in chosen):
+    # Its users would take podman's ok for their own.
+    is_bypass = name == "podman-hpc" and "podman" in chosen
+    if state == "unused" or (chosen and name not in chosen and not is_bypass):
         return not_applicable(f"not hooked: {detail}")
-    severity: Severity = "error" if chosen else "warning"
+    severity: Severity = "error" if name in chosen else "warning"
     remedy = engines[name].get("remedy") or f"(admin) run `hpc-hook install {name}`"
     return failed(causes.HOOK_NOT_ACTIVE.finding(severity, f"{name}: {detail}", remedy=remedy))
 

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
-from hpc_hook.doctor import wiring
+from hpc_hook.doctor import podman_folders, wiring
 from hpc_hook.errors import InputError
-from hpc_hook.install.hook_folders import ADMIN_FOLDER, VENDOR_FOLDER
+from hpc_hook.install import crio, podman
+from hpc_hook.install.hook_folders import ADMIN_FOLDER, HOOK_NAME, VENDOR_FOLDER, hook_files
 from hpc_hook.install.tree import Tree
 
 _STOCK_PROGRAMS = ("nvidia-container-runtime-hook", "nvidia-container-toolkit")
@@ -25,9 +28,7 @@ def _field(tree: Tree, path: str, *keys: str) -> Any:
 
 
 def _in_folders(tree: Tree, folders: list[str]) -> list[str]:
-    programs = {
-        p: _field(tree, p, "hook", "path") for p in wiring.hook_files(tree, folders).values()
-    }
+    programs = {p: _field(tree, p, "hook", "path") for p in hook_files(tree, folders).values()}
     return [path for path, program in programs.items() if str(program).endswith(_STOCK_PROGRAMS)]
 
 
@@ -42,8 +43,8 @@ def _of_enroot(tree: Tree) -> list[str]:
 def _stock_hooks(name: str, tree: Tree) -> list[str]:
     try:
         if name == "podman":
-            return _in_folders(tree, wiring.podman_folders(tree)[0])
-        return _in_folders(tree, wiring.crio_folders(tree)) if name == "cri-o" else _of_enroot(tree)
+            return _in_folders(tree, podman_folders.View(tree).folders)
+        return _in_folders(tree, crio.hooks_dir(tree)) if name == "cri-o" else _of_enroot(tree)
     except (OSError, InputError):
         return []  # The engine's own check says that its files cannot be read.
 
@@ -61,7 +62,31 @@ def precreate_files() -> list[str]:
     tree, paths = Tree(), set()
     try:
         paths |= {p for f in (VENDOR_FOLDER, ADMIN_FOLDER) for p in tree.files_in(f, ".json")}
-        paths |= set(wiring.hook_files(tree, wiring.crio_folders(tree)).values())
+        paths |= set(hook_files(tree, crio.hooks_dir(tree)).values())
     except (OSError, InputError):
         pass  # As above.
+    if not crio.found(tree):
+        paths = {path for path in paths if os.path.basename(path) != HOOK_NAME}
     return sorted(path for path in paths if "precreate" in str(_field(tree, path, "stages")))
+
+
+def out_of_step(engines: list[str]) -> dict[str, list[str]]:
+    """How the hook's drop-ins, which repeat the site's lists of folders, differ from them now."""
+    tree, lines = Tree(), {}
+    with suppress(OSError, InputError):  # As above.
+        if "podman" in engines and tree.exists(podman.DROP_IN):
+            view = podman_folders.View(tree)
+            repeats = view.source == podman.DROP_IN
+            lines["podman"] = [*_differences(podman.DROP_IN, view.folders, view.wanted(), repeats)]
+    with suppress(OSError, InputError):
+        if "cri-o" in engines and tree.exists(crio.DROP_IN):
+            wanted = crio.hooks_dir(tree, with_drop_in=False)
+            lines["cri-o"] = [*_differences(crio.DROP_IN, crio.hooks_dir(tree), wanted, True)]
+    return {engine: found for engine, found in lines.items() if found}
+
+
+def _differences(drop_in: str, read: list[str], wanted: list[str], repeats: bool) -> Iterator[str]:
+    yield from (f"{drop_in} hides {folder}" for folder in wanted if folder not in read)
+    if repeats and wanted:
+        left = [f for f in read if f not in (*wanted, ADMIN_FOLDER, podman.PRIVATE_FOLDER)]
+        yield from (f"{drop_in} still lists {folder}" for folder in left)

@@ -99,7 +99,7 @@ class _Trial:
     def start(self, engine: str) -> programs.Outcome:
         if engine == "cri-o":
             raise _Unavailable("CRI-O starts containers only in a pod, from an image")
-        outcome: programs.Outcome = getattr(self, f"_{engine}")()
+        outcome: programs.Outcome = getattr(self, f"_{engine.replace('-', '_')}")()
         return outcome
 
     def _run(self, program: str, *arguments: str, **env: str) -> programs.Outcome:
@@ -114,9 +114,12 @@ class _Trial:
             last = outcome.output.strip().rpartition("\n")[2]
             raise _Unavailable(f"`{' '.join(argv[:2])}` failed: {last[:200]}")
 
-    def _podman(self) -> programs.Outcome:
+    def _podman(self, program: str = "podman") -> programs.Outcome:
         flags = ["--rm", "--network=none", *self.env_flags, "--rootfs", str(self.rootfs)]
-        return self._run("podman", "run", *flags, *self.command)
+        return self._run(program, "run", *flags, *self.command)
+
+    def _podman_hpc(self) -> programs.Outcome:
+        return self._podman("podman-hpc")
 
     def _docker(self) -> programs.Outcome:
         archive = self.folder / "image.tar"

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import os
-import pwd
 import re
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from hpc_hook.config import FOLDER
+from hpc_hook.doctor import dockerd, podman_folders
 from hpc_hook.errors import InputError
 from hpc_hook.host import Host, slurmd
 from hpc_hook.install import (
@@ -18,16 +19,20 @@ from hpc_hook.install import (
     LIBEXEC,
     access,
     containerd,
+    containerd_conf,
+    crio,
     docker,
     enroot,
     hook_folders,
-    podman,
+    podman_hpc,
     record,
 )
 from hpc_hook.install.actions import found_engines
+from hpc_hook.install.asking import NoAnswer
 from hpc_hook.install.tree import Tree
 
-_WRAPPER = re.compile(rf"^[^#\n]*?({LIBEXEC}/hpc-hook-\w+)", re.M)
+# Of the lines in oci.conf, only these two start a container.
+_SLURM_START = re.compile(rf"^\s*(?i:RunTime(?:Run|Create))[^#\n]*?({LIBEXEC}/hpc-hook-\w+)", re.M)
 
 
 class Inactive(Exception):
@@ -57,32 +62,13 @@ def config_home() -> str:
     return os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
 
 
-def podman_folders(tree: Tree) -> tuple[list[str], str | None]:
-    if only := os.environ.get("CONTAINERS_CONF"):
-        return hook_folders.configured(tree, [only], "engine")[0], only
-    # Built here, since looking the user up could wait for a directory server.
-    user = pwd.struct_passwd(("", "", os.geteuid(), os.getegid(), "", "", ""))
-    return podman.effective_hooks_dir(user, config_home(), tree)
-
-
-def crio_folders(tree: Tree) -> list[str]:
-    files = ["/etc/crio/crio.conf", *tree.files_in("/etc/crio/crio.conf.d")]
-    return hook_folders.configured(tree, files, "crio.runtime")[0]
-
-
 def enroot_folder(tree: Tree) -> str:
     own = os.environ.get("ENROOT_SYSCONF_PATH")
     return f"{own}/hooks.d" if own else enroot.hooks_folder(tree)
 
 
-def hook_files(tree: Tree, folders: list[str]) -> dict[str, str]:
-    """By name, since a later folder's file replaces an earlier one's."""
-    paths = (path for folder in folders for path in tree.files_in(folder.rstrip("/"), ".json"))
-    return {os.path.basename(path): path for path in paths}
-
-
 def _by_hook_file(tree: Tree, folders: list[str], stage: str) -> Route:
-    path = hook_files(tree, folders).get(hook_folders.HOOK_NAME)
+    path = hook_folders.hook_files(tree, folders).get(hook_folders.HOOK_NAME)
     if path is None:
         raise Inactive(f"no {hook_folders.HOOK_NAME} in {', '.join(folders) or 'any folder'}")
     try:
@@ -108,14 +94,28 @@ def _by_script(tree: Tree, path: str, detail: str) -> Route:
 
 
 def _podman(tree: Tree) -> Route:
-    folders, source = podman_folders(tree)
-    try:
-        return _by_hook_file(tree, folders, "precreate")
-    except Inactive:
-        if source in (None, podman.DROP_IN) or not tree.exists(podman.HOOK):
-            raise
-    remedy = f"(user) add {podman.HOOKS_FOLDER} to the end of hooks_dir in {source}"
-    raise Inactive(f"{source} sets the folders of hooks to {', '.join(folders)}", remedy)
+    view = podman_folders.View(tree)
+    if view.cannot_start():
+        remedy = "(admin) run `hpc-hook install --refresh`"
+        raise Inactive("this podman is too old for the hook's drop-in, and cannot start", remedy)
+    # Root's own containers may be fine while the site's settings cost all users the hook.
+    for whose, folders, source in view.lists():
+        try:
+            route = _by_hook_file(tree, folders, "precreate")
+        except Inactive:
+            if not view.is_replaced_by(source):
+                raise
+            remedy = f"({whose}) add {view.installed_in} to the end of hooks_dir in {source}"
+            listed = ", ".join(folders) or "none"
+            raise Inactive(f"{source} sets the folders of hooks to {listed}", remedy) from None
+    for path in view.rootless_files_to_mend():
+        route.detail += f"; hooks_dir in {path} lacks that folder, which podman 5.7 may need there"
+    return route
+
+
+def _podman_hpc(tree: Tree) -> Route:
+    folder = podman_hpc.hooks_folder(tree, os.environ)
+    return _by_hook_file(tree, [folder], "precreate") if folder else _podman(tree)
 
 
 def _docker(tree: Tree) -> Route:
@@ -123,37 +123,59 @@ def _docker(tree: Tree) -> Route:
     entry = settings.get("runtimes", {}).get(docker.RUNTIME)
     if not isinstance(entry, dict):
         raise Inactive(f"{docker.DAEMON_JSON} has no runtime {docker.RUNTIME}")
+    if dockerd.lacks_runtime(docker.RUNTIME):
+        reason = f"the running daemon does not know the runtime {docker.RUNTIME}"
+        raise Inactive(reason, "(admin) run `systemctl reload docker`")
     is_default = settings.get("default-runtime") == docker.RUNTIME
     detail = "the default runtime" if is_default else f"with --runtime {docker.RUNTIME}"
     return _by_script(tree, str(entry.get("path")), detail)
 
 
-def _by_wrapper(tree: Tree, config: str) -> Route:
-    named = _WRAPPER.search(tree.text(config) or "")
+def _containerd(tree: Tree) -> Route:
+    written = containerd.naming_wrapper(tree, list(containerd_conf.files(tree)))
+    settings = containerd_conf.dumped(tree)
+    is_on = not containerd_conf.is_cri_disabled(settings)
+    for name in containerd_conf.runtimes(settings) if is_on else ():
+        program = str(containerd_conf.option(settings, name, "BinaryName"))
+        if program.startswith(f"{LIBEXEC}/"):
+            if containerd_conf.default_runtime(settings) not in containerd_conf.runtimes(settings):
+                remedy = "(admin) give the default runtime a table beside the hook's"
+                raise Inactive("the default runtime has no table, so no pod starts", remedy)
+            return _by_script(tree, program, f"the runtime {name} runs {program}")
+    if not written:
+        raise Unused(f"{containerd_conf.CONFIG} names no wrapper")
+    reason = "`containerd config dump` lacks it" if is_on else "the CRI plugin is disabled"
+    raise Inactive(f"{written[0]} names the wrapper, but {reason}")
+
+
+def _slurm(tree: Tree) -> Route:
+    folder = os.path.dirname(slurmd.conf_path(Host()) or "/etc/slurm/slurm.conf")
+    config = f"{folder}/oci.conf"
+    named = _SLURM_START.search(tree.text(config) or "")
     if named is None:
         raise Unused(f"{config} names no wrapper")
     return _by_script(tree, named[1], f"{config} names {named[1]}")
 
 
-def _route(name: str, tree: Tree) -> Route:
-    if name == "podman":
-        return _podman(tree)
-    if name == "cri-o":
-        return _by_hook_file(tree, crio_folders(tree), "prestart")
-    if name == "docker":
-        return _docker(tree)
-    if name == "enroot":
-        path = f"{enroot_folder(tree)}/{enroot.HOOK_NAME}"
-        return _by_script(tree, path, path)
-    if name == "containerd":
-        return _by_wrapper(tree, containerd.CONFIG)
-    folder = os.path.dirname(slurmd.conf_path(Host()) or "/etc/slurm/slurm.conf")
-    return _by_wrapper(tree, f"{folder}/oci.conf")
+def _enroot(tree: Tree) -> Route:
+    path = f"{enroot_folder(tree)}/{enroot.HOOK_NAME}"
+    return _by_script(tree, path, path)
+
+
+_ROUTES: dict[str, Callable[[Tree], Route]] = {
+    "podman": _podman,
+    "podman-hpc": _podman_hpc,
+    "cri-o": lambda tree: _by_hook_file(tree, crio.hooks_dir(tree), "prestart"),
+    "docker": _docker,
+    "containerd": _containerd,
+    "slurm": _slurm,
+    "enroot": _enroot,
+}
 
 
 def _state(name: str, tree: Tree) -> dict[str, Any]:
     try:
-        route = _route(name, tree)
+        route = _ROUTES[name](tree)
         needs = {route.guard: os.R_OK | os.X_OK, route.python: os.X_OK, route.start: os.R_OK}
         if closed := [path for path, mode in needs.items() if not os.access(path, mode)]:
             raise Inactive(f"{route.file} needs {closed[0]}, which is missing or closed")
@@ -161,7 +183,7 @@ def _state(name: str, tree: Tree) -> dict[str, Any]:
             raise Inactive("hpc-hook was uninstalled")
     except Inactive as error:
         return {"state": error.state, "detail": str(error), "remedy": error.remedy}
-    except (OSError, InputError, ValueError) as error:
+    except (OSError, InputError, ValueError, NoAnswer) as error:
         return {"state": "unknown", "detail": str(error)}
     return {"state": "active", "detail": route.detail}
 
@@ -179,8 +201,8 @@ def access_problems() -> list[str]:
     tree, routes = Tree(), []
     for name in found_engines(tree):
         try:
-            routes.append(_route(name, tree))
-        except (Inactive, OSError, InputError, ValueError):
+            routes.append(_ROUTES[name](tree))
+        except (Inactive, OSError, InputError, ValueError, NoAnswer):
             continue  # The engine's own check tells why.
     if not routes:
         return []

@@ -42,6 +42,14 @@ def precreate_files(host: Host) -> list[str]:
 
 
 @fact(absent={})
+def stale_drop_ins(host: Host) -> dict[str, list[str]]:
+    """By engine, a line for each folder that the hook's drop-in wrongly hides or keeps."""
+    from hpc_hook.doctor import other_hooks
+
+    return other_hooks.out_of_step(list(engines(host)))
+
+
+@fact(absent={})
 def settings(host: Host) -> dict[str, Any]:
     """The site's config: its `fault`, or its `rules`, `dry_run` and `unknown` keys."""
     disabled = os.path.exists(config.DISABLED)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 # Each has a module here with `found`, `install` and `uninstall`.
-ENGINES = ("podman", "cri-o", "docker", "containerd", "slurm", "enroot")
+ENGINES = ("podman", "podman-hpc", "cri-o", "docker", "containerd", "slurm", "enroot")
 
 # Outside the package, so that running containers outlive an upgrade or a removal.
 LIBEXEC = "/usr/libexec/hpc-hook"

@@ -19,13 +19,16 @@ from hpc_hook.install import (
     interpreter,
     libexec,
     podman,
+    podman_hpc,
     record,
     slurm,
 )
 from hpc_hook.install.context import Context
 from hpc_hook.install.tree import Tree
 
-_MODULES: dict[str, Any] = dict(zip(ENGINES, (podman, crio, docker, containerd, slurm, enroot)))
+_MODULES: dict[str, Any] = dict(
+    zip(ENGINES, (podman, podman_hpc, crio, docker, containerd, slurm, enroot))
+)
 
 
 def found_engines(tree: Tree) -> list[str]:
@@ -64,9 +67,15 @@ def _install_engine(context: Context, engine: str) -> None:
     earlier = context.record.engines.get(engine, {})
     if not earlier and not _MODULES[engine].found(context.tree):
         context.note(f"{engine}: not found here. The hook's files are ready for when it is.")
-    state = context.record.engines[engine] = _MODULES[engine].install(context, earlier)
-    for path in earlier.get("files", ()):
-        if path not in state["files"]:
+    context.record.engines[engine] = _MODULES[engine].install(context, earlier)
+    _remove_unused(context, earlier.get("files", ()))
+
+
+def _remove_unused(context: Context, paths: Sequence[str]) -> None:
+    """Remove those files that no installed engine lists. Two engines may share one."""
+    used = {path for state in context.record.engines.values() for path in state["files"]}
+    for path in paths:
+        if path not in used:
             context.tree.remove(path)
 
 
@@ -76,8 +85,7 @@ def uninstall(context: Context, engines: Sequence[str]) -> None:
     for engine in engines:
         state = installed.engines.pop(engine)
         _MODULES[engine].uninstall(context, state)
-        for path in state["files"]:
-            tree.remove(path)
+        _remove_unused(context, state["files"])
     if installed.engines:
         unused = libexec.wrappers_of(engines) - libexec.wrappers_of(installed.engines)
         for wrapper in sorted(unused):

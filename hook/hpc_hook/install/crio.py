@@ -22,12 +22,22 @@ def found(tree: Tree) -> bool:
     return bool(tree.program("crio"))
 
 
+def is_present(context: Context) -> bool:
+    """Whether the node has CRI-O, or is being made ready for it."""
+    return found(context.tree) or "cri-o" in (*context.named, *context.record.engines)
+
+
+def hooks_dir(tree: Tree, with_drop_in: bool = True) -> list[str]:
+    files = [path for path in _config_files(tree) if with_drop_in or path != DROP_IN]
+    return hook_folders.configured(tree, files, _TABLE)[0]
+
+
 def install(context: Context, earlier: State) -> State:
     tree = context.tree
     tree.write(HOOK, context.render("prestart.json"))
     site_files = [path for path in _config_files(tree) if path != DROP_IN]
     folders, source = hook_folders.configured(tree, site_files, _TABLE)
-    if ADMIN_FOLDER in (folder.rstrip("/") for folder in folders):
+    if ADMIN_FOLDER in folders:
         return {"files": [HOOK]}
     if DROP_IN not in earlier.get("files", ()):
         _check_sleeping_hooks(context)

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import json
-import sys
+import os
 from collections.abc import Iterable
 from typing import Any
 
 from hpc_hook.errors import InputError
 from hpc_hook.install.context import Context
+from hpc_hook.install.toml_files import read_table, table_at
 from hpc_hook.install.tree import Tree
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 VENDOR_FOLDER = "/usr/share/containers/oci/hooks.d"
 ADMIN_FOLDER = "/etc/containers/oci/hooks.d"
 # The same in every folder: of two files with one name, an engine runs only the later folder's.
 HOOK_NAME = "hpc-hook.json"
+APPEND = "{append = true}"
 
 
 def configured(tree: Tree, files: Iterable[str], table: str) -> tuple[list[str], str | None]:
@@ -32,18 +29,23 @@ def configured(tree: Tree, files: Iterable[str], table: str) -> tuple[list[str],
         # containers.conf has {append = true}, which also holds for the files that follow.
         for attributes in (item for item in value if isinstance(item, dict)):
             appends = attributes.get("append", appends)
-        named = [item for item in value if isinstance(item, str)]
+        named = _folders(value)
         folders, source = (folders + named, source) if appends else (named, path)
     return folders, source
 
 
+def listed_in(tree: Tree, path: str, table: str) -> list[str] | None:
+    """The folders that this one file names. None if it has no `hooks_dir`."""
+    value = _hooks_dir(tree, path, table)
+    return None if value is None else _folders(value)
+
+
+def _folders(value: list[Any]) -> list[str]:
+    return [item.rstrip("/") or item for item in value if isinstance(item, str)]
+
+
 def _hooks_dir(tree: Tree, path: str, table: str) -> list[Any] | None:
-    try:
-        value: Any = tomllib.loads((tree.text(path) or "").removeprefix("\ufeff"))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{tree.root}{path}: invalid TOML: {error}") from None
-    for key in (*table.split("."), "hooks_dir"):
-        value = value.get(key) if isinstance(value, dict) else None
+    value = table_at(read_table(tree, path), *table.split(".")).get("hooks_dir")
     if value is None or isinstance(value, list):
         return value
     raise InputError(f"{tree.root}{path}: hooks_dir in [{table}] must be a list of folders")
@@ -55,6 +57,20 @@ def drop_in(engine: str, table: str, folders: list[str]) -> str:
         "# repeats it. Change hooks_dir in the site's file, then run that command again.\n"
         f"[{table}]\nhooks_dir = {json.dumps(folders, ensure_ascii=False)}\n"
     )
+
+
+def appending_drop_in(engine: str, table: str, folders: list[str]) -> str:
+    items = ", ".join(json.dumps(folder, ensure_ascii=False) for folder in folders)
+    return (
+        f"# Written by `hpc-hook install {engine}`. This list adds to the site's own.\n"
+        f"[{table}]\nhooks_dir = [{items}, {APPEND}]\n"
+    )
+
+
+def hook_files(tree: Tree, folders: list[str]) -> dict[str, str]:
+    """By name, since a later folder's file replaces an earlier one's."""
+    paths = (path for folder in folders for path in tree.files_in(folder, ".json"))
+    return {os.path.basename(path): path for path in paths}
 
 
 def hooks_of_others(tree: Tree, *folders: str) -> list[str]:

@@ -28,6 +28,11 @@ HOOK_NOT_ACTIVE = Cause(
     "an engine starts this user's containers without the hook",
     "(admin) run `hpc-hook install`",
 )
+HOOK_FOLDERS_STALE = Cause(
+    "hook-folders-stale",
+    "the site has changed hooks_dir, and the hook's drop-in still sets the earlier list",
+    "(admin) run `hpc-hook install --refresh`",
+)
 HOOK_FILES_UNSAFE = Cause(
     "hook-files-unsafe",
     "the hook's files can be changed by others than root, or cannot be read by all users",
@@ -41,7 +46,8 @@ CONFIG_INVALID = Cause(
 PRECREATE_IN_STANDARD_FOLDER = Cause(
     "precreate-in-standard-folder",
     "a hook file has the stage precreate in a folder that CRI-O reads, and CRI-O will not start",
-    "(admin) move the file to a folder that only podman reads, such as /etc/hpc-hook/hooks.d",
+    "(admin) move the file to a folder that only podman reads; `hpc-hook install --refresh` moves "
+    "the hook's own",
 )
 TRIAL_START_FAILED = Cause(
     "trial-start-failed",
