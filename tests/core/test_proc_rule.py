@@ -78,3 +78,19 @@ def test_a_covered_host_proc_is_named_where_it_blocks_a_new_one():
     facts = {"procfs.covered": ["/proc/driver/nvidia"]}
     assert b.ids(planned(PROCFS, caller=b.ROOTLESS, facts=facts)) == ["proc-overmounted-nested"]
     assert b.ids(planned(PROCFS, facts=facts)) == []
+
+
+def test_proc_counts_as_covered_just_where_the_kernel_refuses_a_new_one(fresh_node):
+    ask = "from hpc_hook.host import Host, procfs; print(procfs.covered(Host()))"
+    steps = [
+        ("true", []),
+        ("mount -t tmpfs lab /proc/driver", ["/proc/driver"]),
+        ("mkdir /srv/part && mount --bind /proc/tty /srv/part", ["/proc/driver"]),
+        ("mkdir /srv/whole && mount -t proc proc /srv/whole", []),
+        ("mount -t tmpfs lab /srv/whole/tty", ["/proc/driver"]),
+    ]
+    for change, covered in steps:
+        fresh_node.must(change)
+        refused = fresh_node.run("unshare -Urpf --mount-proc true", user=True).returncode != 0
+        said = fresh_node.must(f"/opt/hpc-hook/bin/python -c '{ask}'").strip()
+        assert (said, refused) == (str(covered), bool(covered)), change

@@ -7,19 +7,18 @@ from hpc_hook.linux.files import MIB, read_optional
 from hpc_hook.linux.mountinfo import MountRow, parse_mountinfo
 
 # The kernel keeps these empty for others to mount on, so a mount there hides nothing.
-_ALWAYS_EMPTY = ("/proc/sys/fs/binfmt_misc", "/proc/fs/nfsd")
+_ALWAYS_EMPTY = ("/sys/fs/binfmt_misc", "/fs/nfsd")
 
 
-def _proc_mounts() -> list[MountRow]:
+def _mounts_with(text: str) -> list[MountRow]:
     table = read_optional("/proc/self/mountinfo", 64 * MIB) or ""
-    rows = parse_mountinfo(line for line in table.split("\n") if " /proc" in line)
-    return [row for row in rows if (row.target + "/").startswith("/proc/")]
+    return parse_mountinfo(line for line in table.split("\n") if text in line)
 
 
 @fact(absent=None)
 def hidepid(host: Host) -> str | None:
     """The value of the mount option, where it hides anything."""
-    tops = [row for row in _proc_mounts() if row.target == "/proc"]
+    tops = [row for row in _mounts_with(" /proc") if row.target == "/proc"]
     return hidepid_in(tops[-1].options) if tops else None
 
 
@@ -30,6 +29,16 @@ def hidepid_in(options: list[str]) -> str | None:
 
 @fact(absent=[])
 def covered(host: Host) -> list[str]:
-    """Mounts that hide part of /proc. With any, a user namespace cannot mount a new procfs."""
-    targets = {row.target for row in _proc_mounts()}
-    return sorted(targets - {"/proc", *_ALWAYS_EMPTY})
+    """Mounts that hide part of /proc, so that a user namespace cannot mount a new procfs.
+
+    There are none if another procfs is wholly in view, since that is all the kernel asks for.
+    """
+    hiding = _hiding("/proc", _mounts_with(" /proc"))
+    rows = _mounts_with("") if hiding else []
+    whole = [row.target for row in rows if row.kind == "proc" and row.root == "/"]
+    return hiding if all(_hiding(target, rows) for target in whole) else []
+
+
+def _hiding(procfs: str, rows: list[MountRow]) -> list[str]:
+    below = {row.target for row in rows if row.target.startswith(f"{procfs}/")}
+    return sorted(below - {procfs + path for path in _ALWAYS_EMPTY})

@@ -13,10 +13,11 @@ _ESCAPES = (("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\134", "\\"))
 
 
 class MountRow(Record):
-    def __init__(self, target: str, kind: str, options: list[str]) -> None:
+    def __init__(self, target: str, kind: str, options: list[str], root: str = "/") -> None:
         self.target = target
         self.kind = kind
         self.options = options  # The mount's own, then its filesystem's.
+        self.root = root  # The folder of the filesystem that shows at the target.
 
 
 def unescape(field: str) -> str:
@@ -32,5 +33,5 @@ def parse_mountinfo(lines: Iterable[str]) -> list[MountRow]:
         mount, filesystem = before.split(" "), after.split(" ")
         if len(mount) >= 6 and len(filesystem) >= 3:
             options = f"{mount[5]},{filesystem[2]}".split(",")
-            rows.append(MountRow(unescape(mount[4]), filesystem[0], options))
+            rows.append(MountRow(unescape(mount[4]), filesystem[0], options, unescape(mount[3])))
     return rows
