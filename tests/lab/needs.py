@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from lab import toolkit
 from lab.slurm import pyxis_plugin
 
 
@@ -12,10 +13,16 @@ def program(name):
     return pytest.mark.skipif(not shutil.which(name), reason=f"{name} is not on PATH")
 
 
+def _unless(obstacle):
+    return pytest.mark.skipif(bool(obstacle), reason=obstacle or "")
+
+
 NOT_ROOT = "a throwaway node needs root"
 root = pytest.mark.skipif(os.geteuid() != 0, reason=NOT_ROOT)
 enroot = program("enroot")
 nvidia_cdi_hook = program("nvidia-cdi-hook")
+real_nvidia = _unless(toolkit.obstacle())
+old_nvidia_cli = _unless(toolkit.obstacle(old=True))
 pyxis = pytest.mark.skipif(
     not pyxis_plugin(),
     reason="pyxis is not installed (spank_pyxis.so, and enroot on PATH)",

@@ -1,6 +1,6 @@
 """The node as tests see it: the sandbox, and what can be set up in it."""
 
-from lab import engines, image, nvidia, package, slurm
+from lab import driver, engines, image, nvidia, package, slurm, toolkit
 from lab.sandbox import IMAGE, Sandbox
 
 
@@ -11,6 +11,7 @@ class Node(Sandbox):
         super().__init__({IMAGE: image.cached()})
         self.imported = []
         self.daemons = {}
+        self.real_device_numbers = False
         engines.configure(self)
         nvidia.hide_the_machines_tools(self)
 
@@ -24,3 +25,9 @@ class Node(Sandbox):
     mock_driver = nvidia.mock_driver
     cli_calls = nvidia.cli_calls
     set_cli_fault = nvidia.set_cli_fault
+    stand_in_driver = driver.install
+    set_nvml_fault = driver.set_nvml_fault
+    import_gpu_image = driver.import_image
+    real_nvidia = toolkit.install
+    add_stock_podman_hook = toolkit.add_stock_podman_hook
+    generate_cdi_spec = toolkit.generate_cdi_spec

@@ -10,6 +10,12 @@ MPS = "/tmp/nvidia-mps"
 CALLS = "/run/lab/cli-calls"
 FAULT = "/run/lab/cli-fault"
 DRIVER = "/proc/driver/nvidia"
+CONTROL_NODES = {
+    "nvidiactl": "195 255",
+    "nvidia-modeset": "195 254",
+    "nvidia-uvm": "509 0",
+    "nvidia-uvm-tools": "509 1",
+}
 
 
 def hide_the_machines_tools(node):
@@ -19,6 +25,7 @@ def hide_the_machines_tools(node):
     """
     folders = PATH.replace(":", " ")
     node.must(f"find {folders} -maxdepth 1 -name 'nvidia-*' ! -name nvidia-cdi-hook -delete")
+    node.must("rm -f /usr/local/lib/libnvidia-container* /usr/lib/*/libnvidia-container*")
 
 
 def mock_tools(node, version, fabricmanager=False, mps=False):
@@ -63,10 +70,15 @@ def set_cli_fault(node, error=None, hang=False, after_mounts=False):
 
 
 def mock_gpus(node, count):
-    """/dev/nvidia0 and so on, and the control nodes. All of them are /dev/null to the kernel."""
-    control = ["nvidiactl", "nvidia-uvm", "nvidia-uvm-tools"] if count else []
-    names = " ".join([*control, *(f"nvidia{index}" for index in range(count))])
-    node.must(f"rm -rf /dev/nvidia*; for name in {names}; do mknod -m 666 /dev/$name c 1 3; done")
+    """/dev/nvidia0 and so on, and the control nodes.
+
+    All of them are /dev/null to the kernel, unless the node has the stand-in driver.
+    """
+    devices = {f"nvidia{index}": f"195 {index}" for index in range(count)}
+    lines = ["rm -rf /dev/nvidia*"]
+    for name, numbers in (CONTROL_NODES | devices if count else {}).items():
+        lines += [f"mknod -m 666 /dev/{name} c {numbers if node.real_device_numbers else '1 3'}"]
+    node.must(" && ".join(lines))
 
 
 def mock_driver(node, version, count):

@@ -21,6 +21,9 @@ capabilities = variables.get("NVIDIA_DRIVER_CAPABILITIES") or "compute,utility"
 capabilities = EVERY_CAPABILITY if capabilities == "all" else capabilities
 flags = [] if devices == "none" else [f"--device={devices}"]
 flags += [f"--{name}" for name in sorted(capabilities.split(","))]
+if tuple(map(int, ["@VERSION@"][0].split("."))) >= (1, 17, 7):
+    flags.append("--cuda-compat-mode=ldconfig")
 rootfs = os.path.join(state["bundle"], spec["root"]["path"])
 start = [CLI, "--load-kmods", "configure", "--ldconfig=@/sbin/ldconfig"]
+os.environ["PATH"] = os.environ.get("PATH", "") + ":/usr/sbin:/usr/bin"
 os.execv(CLI, [*start, *flags, f"--pid={state['pid']}", rootfs])

@@ -1,0 +1,142 @@
+"""How a container differs from its twin on the stock stack, and whether a report names that.
+
+A report names a difference through an edit that has this very effect, or through a finding that
+is listed here with its effect. Nothing excuses a difference wholesale.
+"""
+
+import re
+from typing import NamedTuple
+
+from lab.look import without_chance
+
+GPU_FILE = re.compile(
+    r"/dev/nvidia(?P<minor>\d+)|/proc/driver/nvidia/gpus/0000:(?P<bus>\w\w):00\.0"
+)
+# What nvidia-container-cli brings, by the flag that asks for it.
+DRIVER_FILES = {
+    "configure": r"/proc/driver(/nvidia)?|/dev/nvidiactl",
+    "--compute": r"(.*/)?libcuda\.so[.\d]*|/dev/nvidia-uvm(-tools)?",
+    "--utility": r"(.*/)?libnvidia-ml\.so[.\d]*|/usr/bin/nvidia-smi|/run/nvidia-\w+/socket",
+    "--display": r"/dev/nvidia-modeset",
+    "--graphics": r"/etc/nvidia/nvidia-application-profiles-rc\.d",
+}
+FILE_ASPECTS = ("mount", "device", "library")
+
+
+class Difference(NamedTuple):
+    aspect: str
+    key: str
+    stock: tuple
+    hooked: tuple
+
+    def __str__(self):
+        return f"{self.aspect} {self.key}: stock {list(self.stock)}, hooked {list(self.hooked)}"
+
+    @property
+    def gpu(self):
+        """The node's number of the GPU that this is about, or None."""
+        if self.aspect == "listed":
+            return int(self.key)
+        if self.aspect in FILE_ASPECTS and (match := GPU_FILE.fullmatch(self.key)):
+            return int(match["minor"]) if match["minor"] else int(match["bus"], 16) - 0x10
+        return None
+
+
+def between(stock, hooked):
+    found = (
+        Difference(*key, stock.facts.get(key, ()), hooked.facts.get(key, ()))
+        for key in sorted({*stock.facts, *hooked.facts})
+    )
+    return [difference for difference in found if difference.stock != difference.hooked]
+
+
+def is_named(difference, reports):
+    edits = [edit for report in reports for edit in report["edits"]]
+    findings = [finding for report in reports for finding in report["findings"]]
+    return any(EDITS.get(edit["kind"], never)(difference, edit) for edit in edits) or any(
+        FINDINGS.get(finding["id"], never)(difference, finding) for finding in findings
+    )
+
+
+def never(difference, record):
+    return False
+
+
+def within(path, folder):
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def sets_variable(difference, edit):
+    wanted = edit["variables"].get(difference.key)
+    if difference.aspect != "variable" or wanted is None:
+        return False
+    return difference.hooked == (without_chance(wanted),)
+
+
+def adds_mount(difference, edit):
+    path = edit["destination"]
+    if difference.aspect == "library":
+        return not difference.stock and f"/{difference.key.removesuffix('.1')}." in path
+    if difference.aspect == "listed":
+        return path == f"/dev/nvidia{difference.key}"
+    if difference.aspect == "device":
+        return difference.key == path
+    return difference.aspect == "mount" and bool(difference.hooked) and within(difference.key, path)
+
+
+def removes_mount(difference, edit):
+    return difference.aspect == "mount" and within(difference.key, edit["destination"])
+
+
+def adds_device(difference, edit):
+    key = f"/dev/nvidia{difference.key}" if difference.aspect == "listed" else difference.key
+    return bool(difference.hooked) and key == edit["device"]["path"]
+
+
+def maps_ids(difference, edit):
+    wanted = f"{edit['uid']}:{edit['gid']}"
+    return difference[:2] == ("process", "ids") and difference.hooked == (wanted,)
+
+
+def injects(difference, edit):
+    """The command line says which GPUs the container has, and what it gains of the driver."""
+    argv = edit["data"]["argv"]
+    if difference.gpu is not None:
+        names = [n for a in argv if a.startswith("--device=") for n in a[9:].split(",")]
+        named = "all" in names or difference.gpu in map(gpu_number, names)
+        return not difference.stock if named else not difference.hooked
+    files = "|".join(pattern for flag, pattern in DRIVER_FILES.items() if flag in argv)
+    gained = difference.aspect in FILE_ASPECTS and not difference.stock
+    return gained and bool(re.fullmatch(files, difference.key))
+
+
+def gpu_number(name):
+    if name.startswith("GPU-"):
+        return int(name[-12:], 16)
+    return int(name) if name.isdecimal() else None
+
+
+def prepares_socket(difference, edit):
+    """It may put something under the socket's mount, and never on it."""
+    beneath = difference.stock and difference.hooked[-1:] == difference.stock[-1:]
+    return difference[:2] == ("mount", edit["data"]["path"]) and bool(beneath)
+
+
+def loses_other_gpus(difference, finding):
+    """The evidence lists the GPUs that are left."""
+    kept = map(gpu_number, re.findall(r"GPU-[\w-]+|\b\d+\b", " ".join(finding["evidence"])))
+    return difference.gpu is not None and not difference.hooked and difference.gpu not in kept
+
+
+EDITS = {
+    "set-env": sets_variable,
+    "add-mount": adds_mount,
+    "remove-mount": removes_mount,
+    "add-device": adds_device,
+    "map-ids": maps_ids,
+    "inject-gpus": injects,
+    "socket-target": prepares_socket,
+}
+FINDINGS = {
+    "gpus-narrowed": loses_other_gpus,
+}

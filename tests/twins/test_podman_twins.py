@@ -1,0 +1,132 @@
+"""podman beside NVIDIA's hook, beside its runtime and beside CDI, without Slurm."""
+
+import pytest
+
+from lab import PODMAN_CRUN, needs, toolkit
+from lab.driver import CUDA_ENV, NEWER, VERSION
+from lab.twins import Twins, gpu_stack
+
+pytestmark = needs.root
+
+ALL = [0, 1, 2, 3]
+UUID = "GPU-00000000-0000-4000-8000-00000000000"
+RUN = "run --rm --pull=never --network=none"
+# In the node the tool cannot write a device filter, so the engine has to let the GPUs through.
+ALLOWED = "--device-cgroup-rule 'c 195:* rw' --device-cgroup-rule 'c 509:* rw'"
+ENGINES = {
+    "rootless-runc": (f"podman {RUN}", True),
+    "rootless-crun": (f"{PODMAN_CRUN} {RUN}", True),
+    "rootful-runc": (f"podman {RUN} {ALLOWED}", False),
+    "rootful-crun": (f"{PODMAN_CRUN} {RUN} {ALLOWED}", False),
+}
+SMI = "look nvidia-smi"
+
+
+def real(*values):
+    return pytest.param(*values, marks=needs.real_nvidia)
+
+
+def set_up(node):
+    gpu_stack(node)
+    node.add_stock_podman_hook()
+    for user in (True, False):
+        node.import_gpu_image("podman", "plain", user)
+        node.import_gpu_image("podman", "cuda", user, CUDA_ENV, compat=True)
+
+
+@pytest.fixture(scope="module")
+def twins():
+    with Twins(set_up, "podman") as twins:
+        yield twins
+
+
+def start(twins, engine, rest):
+    podman, user = ENGINES[engine]
+    [container] = twins.compare(f"{podman} {rest}", user=user).hooked.tasks
+    return container
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_cuda_image_has_every_gpu_and_its_own_newer_libcuda(twins, engine):
+    container = start(twins, engine, f"cuda {SMI}")
+    assert (container.listed, container.libcuda) == (ALL, NEWER)
+
+
+@pytest.mark.parametrize("engine", ["rootless-runc", "rootful-crun"])
+def test_a_container_that_asks_for_nothing_gets_nothing(twins, engine):
+    container = start(twins, engine, "plain look")
+    assert (container.gpus, container.libcuda) == ([], None)
+
+
+@pytest.mark.parametrize(
+    ("asked", "gpus", "libcuda"),
+    [
+        ("-e NVIDIA_VISIBLE_DEVICES=1", [1], VERSION),
+        (f"-e NVIDIA_VISIBLE_DEVICES=3,{UUID}0", [0, 3], VERSION),
+        ("-e NVIDIA_VISIBLE_DEVICES=0000:12:00.0", [2], VERSION),
+        ("-e NVIDIA_VISIBLE_DEVICES=none", [], VERSION),
+        ("-e NVIDIA_VISIBLE_DEVICES=void", [], None),
+        ("-e NVIDIA_VISIBLE_DEVICES=2 -e NVIDIA_DRIVER_CAPABILITIES=utility", [2], None),
+        ("-e NVIDIA_VISIBLE_DEVICES=2 -e NVIDIA_DRIVER_CAPABILITIES=all", [2], VERSION),
+        real("-e CUDA_VERSION=11.0", ALL, VERSION),
+        (
+            "-e NVIDIA_VISIBLE_DEVICES=0 -e 'NVIDIA_REQUIRE_CUDA=cuda>=99.0'"
+            " -e NVIDIA_DISABLE_REQUIRE=1",
+            [0],
+            VERSION,
+        ),
+    ],
+)
+def test_the_variables_mean_what_they_mean_to_nvidias_hook(twins, asked, gpus, libcuda):
+    container = start(twins, "rootless-runc", f"{asked} plain look")
+    assert (container.gpus, container.libcuda) == (gpus, libcuda)
+
+
+@pytest.mark.parametrize(
+    ("engine", "options"),
+    [
+        ("rootless-crun", "--user 1000:1000"),
+        ("rootless-runc", "--ipc=host --pid=host"),
+        ("rootless-runc", "--hostname worker --add-host head:10.77.0.2"),
+        ("rootless-crun", "-v /run/nvidia-persistenced:/run/nvidia-persistenced"),
+        ("rootful-runc", "--read-only"),
+        ("rootful-runc", "--cap-drop=all --security-opt no-new-privileges"),
+    ],
+)
+def test_the_engines_options_change_nothing_else(twins, engine, options):
+    asked = "-e NVIDIA_VISIBLE_DEVICES=1"
+    assert start(twins, engine, f"{options} {asked} cuda {SMI}").listed == [1]
+
+
+@pytest.mark.parametrize("network", ["host", "private"])
+def test_names_resolve_as_before(twins, network):
+    line = f"podman run --rm --pull=never --network={network} {ALLOWED} cuda {SMI}"
+    [container] = twins.compare(line, user=False).hooked.tasks
+    assert container.listed == ALL and "/etc/hosts" in container.of("file")
+
+
+@pytest.fixture(scope="class")
+def cdi_site(twins):
+    """NVIDIA's runtime and CDI are used in place of the hook in hooks.d."""
+    twins.must(f"rm {toolkit.HOOKS_D}/*")
+    twins.both(toolkit.generate_cdi_spec)
+    twins.must("mknod -m 666 /dev/gdrdrv c 1 3")
+    yield
+    twins.must(f"rm {toolkit.CDI_SPEC} /dev/gdrdrv")
+    twins.both(toolkit.add_stock_podman_hook)
+
+
+@needs.real_nvidia
+@pytest.mark.usefixtures("cdi_site")
+class TestWithoutNvidiasHook:
+    @pytest.mark.parametrize(
+        ("engine", "asked", "gpus"),
+        [
+            ("rootless-runc", "--device nvidia.com/gpu=all cuda", ALL),
+            ("rootless-crun", "--device nvidia.com/gpu=1 cuda", [1]),
+            ("rootful-runc", f"--device nvidia.com/gpu={UUID}2 plain", [2]),
+            ("rootful-crun", "--device nvidia.com/gpu=0 --device nvidia.com/gpu=3 plain", [0, 3]),
+        ],
+    )
+    def test_podmans_own_cdi(self, twins, engine, asked, gpus):
+        assert start(twins, engine, f"{asked} {SMI}").listed == gpus
