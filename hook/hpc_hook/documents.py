@@ -15,6 +15,7 @@ MAX_VALUES = 250_000  # With every alias counted as a copy of what it stands for
 
 Place = tuple[Union[str, int], ...]
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_NUMBER_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
 
 
 class Document:
@@ -44,7 +45,7 @@ def _line_of(node: yaml.Node | None, place: Place) -> str:
     return line
 
 
-def read_yaml(data: bytes, source: str) -> Document:
+def read_yaml(data: bytes, source: str, like_go: bool = False) -> Document:
     try:
         _check_size(data, source)
         loader = _Loader(data)
@@ -52,6 +53,8 @@ def read_yaml(data: bytes, source: str) -> Document:
         if tree is None:
             return Document(None, source)
         _check_keys(tree, source)
+        if like_go:
+            _keep_as_text(tree)
         return Document(loader.construct_document(tree), source, tree)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
@@ -95,6 +98,17 @@ def _check_keys(node: yaml.Node, source: str) -> None:
     elif isinstance(node, yaml.SequenceNode):
         for item in node.value:
             _check_keys(item, source)
+
+
+def _keep_as_text(node: yaml.Node) -> None:
+    """Keep `1:0` and `2024-01-01` as text, as Go does. PyYAML would make 60 and a date of them."""
+    if isinstance(node, yaml.ScalarNode):
+        if node.tag.endswith(":timestamp") or (node.tag in _NUMBER_TAGS and ":" in node.value):
+            node.tag = "tag:yaml.org,2002:str"
+        return
+    for item in node.value:
+        for child in item if isinstance(node, yaml.MappingNode) else [item]:
+            _keep_as_text(child)
 
 
 def validate(document: Document, schema: dict[str, Any]) -> None:

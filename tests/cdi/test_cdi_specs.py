@@ -44,13 +44,20 @@ def test_every_version_loads(folders, version):
         YAML.replace('"0"', "0"),
         YAML.replace("containerEdits", "containeredits"),
         YAML + "      mounts:\ncontainerEdits:\n# nothing yet\n",
+        YAML.replace("0.5.0", "v0.5.0"),
     ],
-    ids=["clean", "bom-crlf", "bare-number", "case", "empty-keys"],
+    ids=["clean", "bom-crlf", "bare-number", "case", "empty-keys", "v-prefix"],
 )
 def test_a_file_as_admins_save_it_gives_the_same_device(folders, text):
     (folders[0] / "a.yaml").write_bytes(text.encode())
     plan = start()
     assert (ids(plan), plan.edited.env["FROM"]) == ([], "yaml")
+
+
+@pytest.mark.parametrize("name", ["1:0", "1:10", "1:0.5", "2024-01-01", "1.5", "true"])
+def test_a_bare_name_is_the_text_that_the_engines_see(folders, name):
+    (folders[0] / "a.yaml").write_text(YAML.replace('"0"', name))
+    assert start(f"example.com/widget={name}").edited.env["FROM"] == "yaml"
 
 
 def test_var_run_comes_before_etc(folders):

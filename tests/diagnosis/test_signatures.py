@@ -85,6 +85,13 @@ FAILURES = {
         f"hook #0: fork/exec /nix/store/a-tools/bin/nvidia-cdi-hook: {GONE}",
     ],
     "cdi-device-unresolvable": ["CDI device injection failed: unresolvable CDI devices a.b/c=d"],
+    "cdi-spec-too-new": [
+        "Error: setting up CDI devices: unresolvable CDI devices a.b/c=d\n"
+        'failed to parse CDI Spec "/etc/cdi/a.yaml": failed to unmarshal CDI Spec: error '
+        'unmarshaling JSON: while decoding JSON: json: unknown field "additionalGids"',
+        'unresolvable CDI devices a.b/c=d\ninvalid CDI Spec: invalid version "0.7.0"',
+    ],
+    "cdi-spec-invalid": ['failed to parse CDI Spec "/etc/cdi/a.yaml": json: unknown field "envs"'],
     "engine-lacks-cdi": ['could not select device driver "cdi" with capabilities: []'],
     "toolkit-missing": [
         "unknown or invalid runtime name: nvidia",

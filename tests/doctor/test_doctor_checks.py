@@ -45,6 +45,7 @@ HEALTHY = {
     "slurmd.settings": SLURM,
     "slurmd.pmix": {"pmix_v4": "libpmix.so.2.6.2"},
     "installation.engines": ACTIVE,
+    "installation.cdi_readers": {"podman": "0.6.0"},
 }
 FULL = {"driver.smi": {"version": None, "bar1": {"/dev/nvidia0": {"total": 256, "used": 255}}}}
 NO_DRIVER = {"nvidia.driver_version": None, "nvidia.gpus": []}
@@ -84,6 +85,8 @@ FAULTS = [
     ("cdi", "cdi-spec-stale", {"nvidia.gpus": [{"node": "/dev/nvidia0", "uuid": "GPU-new"}]}),
     ("cdi", "cdi-spec-conflict", {"cdi.specs": [SPEC, {**SPEC, "path": "/etc/cdi/old.json"}]}),
     ("cdi", "cdi-spec-invalid", {"cdi.specs": [{**SPEC, "devices": {}, "fault": "line 3"}]}),
+    ("cdi", "cdi-spec-too-new", {"cdi.specs": [{**SPEC, "version": "0.7.0"}]}),
+    ("cdi", "cdi-spec-too-new", {"cdi.specs": [{**SPEC, "edits": {"additionalGids": [44]}}]}),
     ("yama", "yama-blocks-siblings", {"yama.scope": 2}),
     ("yama", "yama-forbids-ptrace", {"yama.scope": 3}),
     ("user-namespaces", "userns-denied", {"system.user_namespaces": {"user.max": False}}),
@@ -170,6 +173,17 @@ def test_what_cannot_be_seen_is_unchecked_and_no_fault(name, changes):
 def test_an_old_toolkit_is_shown_with_the_flaws_that_it_has():
     (line,) = CHECKS["toolkit"](node({"driver.cli_version": "1.17.4"})).findings[0].evidence
     assert "CVE-2025-23266" in line and "CVE-2025-23359" not in line
+
+
+@pytest.mark.parametrize(
+    ("cve", "last", "mended"),
+    [("CVE-2024-0134", "1.16.2", "1.17.0"), ("CVE-2024-0135", "1.17.0", "1.17.1")],
+)
+def test_a_bulletin_ends_with_the_release_that_mends_it(cve, last, mended):
+    def flaws(version):
+        return CHECKS["toolkit"](node({"driver.cli_version": version})).findings[0].evidence[0]
+
+    assert cve in flaws(last) and cve not in flaws(mended)
 
 
 def test_bar1_figures_go_to_the_nodes_in_pci_order():

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from hpc_hook.diagnosis.causes.cdi import CDI_SPEC_INVALID, CDI_SPEC_STALE
 from hpc_hook.diagnosis.causes.gpu import TOOLKIT_MISSING
 from hpc_hook.diagnosis.causes.node import TOOLKIT_VULNERABLE
+from hpc_hook.doctor import cdi_readers
 from hpc_hook.doctor.gpu_checks import has_driver
 from hpc_hook.doctor.verdict import Verdict, failed, not_applicable, passed, unchecked
 from hpc_hook.findings import Finding
@@ -71,6 +72,7 @@ def cdi_specs(host: Host) -> Verdict:
         *registry.faults(list(registry.owners), "error"),
         *freshness.stale(host, registry.sections(usable), can_mknod=True),
         *_other_gpus(host, usable),
+        *cdi_readers.too_new(host),
     ]
     if faults := [spec["fault"] for spec in registry.specs if spec["fault"]]:
         findings.append(CDI_SPEC_INVALID.finding("warning", *faults))

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
     # A `containerEdits` section, in the shorter form that gpu/cdi/reader.py describes.
     Edits = dict[str, Any]
 
-    class Spec(TypedDict):
+    class _Versioned(TypedDict, total=False):
+        version: str  # Its `cdiVersion`. An unusable spec and the first snapshots have none.
+
+    class Spec(_Versioned):
         path: str
         kind: str  # Empty if the file is too damaged to tell.
         devices: dict[str, Edits]

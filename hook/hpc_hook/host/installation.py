@@ -50,6 +50,14 @@ def stale_drop_ins(host: Host) -> dict[str, list[str]]:
 
 
 @fact(absent={})
+def cdi_readers(host: Host) -> dict[str, str]:
+    """For each engine that resolves CDI names itself, the newest version that it can read."""
+    from hpc_hook.doctor import cdi_readers
+
+    return cdi_readers.newest_versions()
+
+
+@fact(absent={})
 def settings(host: Host) -> dict[str, Any]:
     """The site's config: its `fault`, or its `rules`, `dry_run` and `unknown` keys."""
     disabled = os.path.exists(config.DISABLED)

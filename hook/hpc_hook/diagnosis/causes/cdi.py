@@ -19,6 +19,15 @@ ENGINE_LACKS_CDI = Cause(
     "the container engine does not understand CDI device names",
     "(admin) use podman 4.1 or later, or Docker 25 or later with the cdi feature on",
 )
+CDI_SPEC_TOO_NEW = Cause(
+    "cdi-spec-too-new",
+    "a CDI spec is newer than the container engine can read, so the engine finds no device in it",
+    "(admin) upgrade the engine, or for NVIDIA replace each such file with `nvidia-ctk cdi generate"
+    " --feature-flag=no-additional-gids-for-device-nodes --output=FILE`, and set"
+    " NVIDIA_CTK_CDI_GENERATE_FEATURE_FLAGS to that flag in"
+    " /etc/nvidia-container-toolkit/nvidia-cdi-refresh.env; (user) under podman with the hook,"
+    " export HPC_HOOK_DEVICES=NAME in place of `--device NAME`",
+)
 CDI_SPEC_CONFLICT = Cause(
     "cdi-spec-conflict",
     "two CDI specs in one folder define the same device, so neither counts",

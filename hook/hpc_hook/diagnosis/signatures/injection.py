@@ -1,10 +1,14 @@
 """Engines and runtimes adding GPUs to a container, by CDI or through NVIDIA's toolkit."""
 
-from hpc_hook.diagnosis.signature import LIKELY, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import CERTAIN, LIKELY, NEXT_CAUSE, WARNING, Clue, Signature
 from hpc_hook.diagnosis.signatures.errno_text import MISSING, REFUSED
 
 DRIVER_FILE = "{nvidia|libcuda|libnv|wsl/drivers}"
 SOCKET = "nvidia-{persistenced|fabricmanager}/socket"
+# What CDI has added since its version 0.3.0. Any other unknown field is a typing error.
+NEWER_FIELD = (
+    "{additionalGids|intelRdt|annotations|hostPath|type|netDevices|schemata|enableMonitoring}"
+)
 
 _CDI = [
     Signature(
@@ -19,16 +23,18 @@ _CDI = [
         "), host type mismatch (",
         "CDI device injection failed: failed to inject devices: failed to stat",
     ),
+    # Unless it logs at the level debug, podman says no more than this of a spec that is too new.
+    Signature("cdi-device-unresolvable cdi-spec-too-new", "unresolvable CDI device"),
     Signature(
         "cdi-device-unresolvable",
-        "unresolvable CDI device",
         "failed to discover GPU vendor from CDI: no known GPU vendor found",
     ),
     Signature(
-        "engine-lacks-cdi cdi-device-unresolvable",
-        "failed to parse CDI Spec **unknown field",
-        "CDI Spec: invalid version",
-        weight=LIKELY,
+        "cdi-spec-too-new cdi-device-unresolvable",
+        f"failed to parse CDI Spec **unknown field {NEWER_FIELD}",
+        f"failed to parse CDI Spec **field {NEWER_FIELD} not found in type",
+        "CDI Spec: invalid version {|v}#.#.#",
+        weight=CERTAIN + NEXT_CAUSE,  # It explains the message above, wherever that stands.
     ),
     Signature(
         "cdi-spec-invalid cdi-device-unresolvable",

@@ -27,17 +27,23 @@ def read_spec(data: bytes, path: str) -> Spec:
         document = _parse(data, path)
         value = document.value = _as_engines_read(document.value, schema.SPEC)
         kind = str(value.get("kind", "")) if isinstance(value, dict) else ""
+        if isinstance(value, dict) and isinstance(value.get("cdiVersion"), str):
+            value["cdiVersion"] = value["cdiVersion"].removeprefix("v")
         validate(document, schema.SPEC)
         devices = _devices(document)
     except InputError as error:
         return unusable(path, str(error), kind)
     edits = _shortened(value.get("containerEdits", {}))
-    return {"path": path, "kind": kind, "devices": devices, "edits": edits, "fault": ""}
+    spec: Spec = {"path": path, "kind": kind, "devices": devices, "edits": edits, "fault": ""}
+    spec["version"] = value["cdiVersion"]
+    return spec
 
 
 def _parse(data: bytes, path: str) -> Document:
-    is_json = path.endswith(".json")
-    document = Document(jsontext.loads(data, path), path) if is_json else read_yaml(data, path)
+    if path.endswith(".json"):
+        document = Document(jsontext.loads(data, path), path)
+    else:
+        document = read_yaml(data, path, like_go=True)
     if document.value is None:
         raise InputError(f"{path}: the file holds no spec")
     return document
@@ -52,7 +58,9 @@ def _as_engines_read(value: Any, form: schema.Schema) -> Any:
         return {key: _as_engines_read(item, fields.get(key, {})) for key, item in named.items()}
     if isinstance(value, list) and "items" in form:
         return [_as_engines_read(item, form["items"]) for item in value]
-    return str(value) if type(value) is int and form.get("type") == "string" else value
+    if isinstance(value, (int, float)) and form.get("type") == "string":
+        return f"{value:g}" if isinstance(value, float) else str(value).lower()
+    return value
 
 
 def _devices(document: Document) -> dict[str, Edits]:
