@@ -8,6 +8,10 @@ ROOT = "/srv/containers/job7"
 GONE = "no such file or directory"
 EPERM = "operation not permitted"
 CREATE = f"mount error: file creation failed: {ROOT}"
+START = "initialization error:"
+STAT = "mount error: stat failed:"
+MOUNT = "mount error: mount operation failed:"
+NO_LIBRARY = "cannot open shared object file"
 RULES = "mount error: failed to add device rules:"
 
 FORMS = {
@@ -84,6 +88,46 @@ FORMS = {
     "ldcache error: process /sbin/ldconfig failed with error code: 127": "ldconfig-failed",
     "ldcache error: process /sbin/ldconfig terminated with signal 9": "ldconfig-killed",
     f"ldcache error: process creation failed: {EPERM}": "ldconfig-sandbox-denied",
+    f"error while loading shared libraries: libcap.so.2: {NO_LIBRARY}": "delegate-library-missing",
+    f"Error: libnvidia-container.so.0: {NO_LIBRARY}": "delegate-library-missing",
+    f"{START} dlsym error: /lib/libnvidia-container-go.so.1: undefined": "toolkit-version-mismatch",
+    f"{START} nvml error: gpu requires restart": "gpu-needs-reset",
+    f"{START} nvml error: corrupted inforom": "gpu-unhealthy",
+    f"{START} nvml error: insufficient external power": "gpu-unhealthy",
+    f"{START} nvml error: insufficient memory": "delegate-out-of-resources",
+    f"{START} nvml error: gpu access blocked by the operating system": "gpu-access-blocked",
+    f"{START} nvcgo rpc error: timed out": "driver-rpc-failed",
+    f"{START} driver rpc service registration failed": "driver-rpc-failed",
+    f"{START} driver rpc service initialization failed: too many open "
+    "files": "delegate-out-of-resources",
+    f"{START} process creation failed: resource temporarily unavailable": "delegate-fork-refused",
+    f"{START} change root failed: {EPERM}": "delegate-lacks-capabilities",
+    f"{START} invalid map file: /proc/self/uid_map": "delegate-proc-unreadable",
+    f"{START} open failed: /proc/sys/kernel/overflowuid: {GONE}": "delegate-proc-unreadable",
+    "memory allocation failed: cannot allocate memory": "delegate-out-of-resources",
+    "container error: invalid option: cuda-compat-mode=hook": "cuda-compat-mode-conflict",
+    "container error: invalid mode of operation": "toolkit-version-mismatch",
+    f"container error: file lookup failed: {ROOT}/etc/os-release: not a "
+    "directory": "container-files-unreadable",
+    "container error: path error: /usr/local/cuda: too many levels of symbolic "
+    "links": "container-files-unreadable",
+    "detection error: unsupported file format: /etc/ld.so.cache": "host-ldcache-stale",
+    "detection error: elf section 0x6 missing: /lib/libGLX_nvidia.so.0": "driver-file-unusable",
+    "detection error: open failed: /lib/libcuda.so.1: permission denied": "driver-file-unusable",
+    "detection error: too many MIG devices": "driver-request-refused",
+    "device error: all: error adding all GPU devices: exceeds maximum GPU device "
+    "count": "driver-request-refused",
+    "mount error: unable to open file for reading: /proc/driver/nvidia-caps/mig-minors: "
+    f"{GONE}": "mig-capabilities-missing",
+    f"{STAT} /dev/nvidia-caps/nvidia-cap12: {GONE}": "device-node-missing",
+    f"{STAT} /dev/nvidia-caps-imex-channels/channel3: {GONE}": "imex-channels-invalid",
+    f"{STAT} /run/nvidia-persistenced/socket: {GONE}": "daemon-socket-missing",
+    f"{STAT} /usr/lib64/libcuda.so.550.54.15: {GONE}": "driver-file-unusable",
+    f"{CREATE}/usr/bin/nvidia-smi: disk quota exceeded": "delegate-out-of-resources",
+    f"{CREATE}/usr/bin/nvidia-smi: text file busy": "mount-point-blocked",
+    f"{MOUNT} /usr/bin/nvidia-smi: {EPERM}": "delegate-mount-refused",
+    f"{MOUNT} /usr/bin/nvidia-smi: no space left on device": "delegate-out-of-resources",
+    f"{MOUNT} /proc/driver/nvidia/gpus/0000:10:00.0: {GONE}": "gpu-missing-from-procfs",
     "mount error: something that no release has said yet": "gpu-delegate-failed",
 }
 

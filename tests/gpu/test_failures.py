@@ -35,7 +35,7 @@ def test_the_node_decides_between_two_causes_of_one_message():
     ("output", "status", "cause"),
     [
         ("something new", 1, "gpu-delegate-failed"),
-        ("", -11, "gpu-delegate-failed"),
+        ("", -11, "gpu-delegate-crashed"),
         ("", None, "gpu-delegate-timeout"),
     ],
 )
@@ -44,3 +44,15 @@ def test_even_an_unknown_failure_has_evidence_and_a_remedy(output, status, cause
     assert finding.id == cause
     assert len(finding.evidence) == 2
     assert finding.remedy
+
+
+def test_a_debug_logs_commentary_is_neither_cause_nor_evidence():
+    reason = (
+        "E0101 10:00:00.000002 1 nvc_ldcache.c:545] could not start /sbin/ldconfig: mount operation"
+        " failed: /proc: operation not permitted"
+    )
+    error = "nvidia-container-cli: ldcache error: process /sbin/ldconfig failed with error code: 1"
+    remark = "W0101 10:00:00.000001 7 nvc_info.c:411] nvml error: driver not loaded"
+    banner = "-- WARNING, the following logs are for debugging purposes only --"
+    finding = diagnosed("\n".join(["", banner, remark, reason, error, *[remark] * 5]))
+    assert (finding.id, finding.evidence[1:]) == ("ldconfig-sandbox-denied", [reason, error])

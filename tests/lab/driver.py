@@ -18,6 +18,12 @@ CUDA_ENV = (
     "NVIDIA_REQUIRE_CUDA=cuda>=12.0",
     "CUDA_VERSION=12.8.0",
 )
+# In the node the tool cannot write a device filter, so root's engine has to let the GPUs through.
+ALLOW_GPUS = "--device-cgroup-rule 'c 195:* rw' --device-cgroup-rule 'c 509:* rw'"
+
+
+def uuid(gpu):
+    return f"GPU-00000000-0000-4000-8000-{gpu:012x}"
 
 
 def install(node, gpus=8):

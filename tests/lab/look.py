@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 
+from lab.driver import uuid
 from lab.sandbox import QUEUE_NOTICE
 
 TASK_LABEL = re.compile(r" *(\d+): ?(.*)")
@@ -61,7 +62,7 @@ class Container:
         if "CUDA_VISIBLE_DEVICES" not in self.env:
             return self.gpus
         names = {str(position): gpu for position, gpu in enumerate(self.gpus)}
-        names |= {f"GPU-00000000-0000-4000-8000-{gpu:012x}": gpu for gpu in self.gpus}
+        names |= {uuid(gpu): gpu for gpu in self.gpus}
         used = []
         for name in self.env["CUDA_VISIBLE_DEVICES"].split(","):
             if name not in names:

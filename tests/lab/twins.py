@@ -86,8 +86,14 @@ class Twins:
         """Run a line on both nodes, and judge nothing."""
         earlier = self._reports()
         results = self.both(lambda node: node.run(line, user=user, **options))
-        reports = [json.loads(path.read_text()) for path in sorted(self._reports() - earlier)]
-        return Pair(*(Start(result.returncode, result.stdout) for result in results), reports)
+        starts = (Start(result.returncode, result.stdout) for result in results)
+        return Pair(*starts, self._reports_since(earlier))
+
+    def run_hooked(self, line, user=True, **options):
+        """Run a line that needs the hook. Returns the Start and its reports."""
+        earlier = self._reports()
+        result = self.hooked.run(line, user=user, **options)
+        return Start(result.returncode, result.stdout), self._reports_since(earlier)
 
     def compare(self, line, **options):
         """Run a line that starts `look` and works on the stock stack. Returns the Pair."""
@@ -101,6 +107,9 @@ class Twins:
                 "\n".join([f"the report does not name: {line}", *unnamed, f"{pair}"])
             )
         return pair
+
+    def _reports_since(self, earlier):
+        return [json.loads(path.read_text()) for path in sorted(self._reports() - earlier)]
 
     def _reports(self):
         return {path for folder in REPORTS for path in self.hooked.path(folder).glob("*.json")}

@@ -5,12 +5,11 @@ import re
 import pytest
 
 from lab import PERSISTENCED, needs, nvidia, toolkit
-from lab.driver import GPU_IMAGE, LIBRARIES, NEWER, build_image, make_libcuda
+from lab.driver import GPU_IMAGE, LIBRARIES, NEWER, build_image, make_libcuda, uuid
 from lab.look import Start
 
 pytestmark = [needs.root, needs.real_nvidia]
 
-UUID = "GPU-00000000-0000-4000-8000-00000000000"
 CONFIGURE = "--user configure --no-cgroups --ldconfig=@/sbin/ldconfig"
 USUAL = f"{CONFIGURE} --compute --utility"
 # A container as enroot makes one: the tool is a child, in the namespaces of the job to be.
@@ -69,7 +68,7 @@ def same(node, flags, before=""):
     "flags",
     [
         f"{USUAL} --device=all",
-        f"{USUAL} --device=2,,{UUID.lower()}0",
+        f"{USUAL} --device=2,,{uuid(0).lower()}",
         f"{USUAL} --device=0000:11:00.0 --device=00000000:12:00.0",
         f"{USUAL} --device 1 --cuda-compat-mode=ldconfig",
         f"{USUAL} --no-cntlibs --no-persistenced",
@@ -94,7 +93,7 @@ def test_both_make_the_same_container(tools, flags):
         (f"{USUAL} --load-kmods", ""),
         (f"{USUAL} --pid=one", ""),
         (f"{USUAL} --device=3", ""),
-        (f"{USUAL} --device={UUID}7", ""),
+        (f"{USUAL} --device={uuid(7)}", ""),
         (f"{USUAL} --device=0000:17:00.0", ""),
         (f"{USUAL} --device=nvidia.com/gpu=0", ""),
         (f"{USUAL} --device=0 --mig-monitor=0", ""),

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
+import signal
 
-from hpc_hook.diagnosis.causes.delegate import GPU_DELEGATE_FAILED
+from hpc_hook.diagnosis.causes.delegate import GPU_DELEGATE_CRASHED, GPU_DELEGATE_FAILED
 from hpc_hook.diagnosis.causes.injection import GPU_DELEGATE_TIMEOUT
 from hpc_hook.diagnosis.explain import explain_text
 from hpc_hook.findings import Finding
@@ -12,20 +14,31 @@ from hpc_hook.host import Host, nvidia, procfs, toolkit
 from hpc_hook.linux.programs import Outcome
 
 _QUOTED_LINES, _QUOTED_WIDTH = 4, 500
+_LOG_LINE = re.compile(r"([IWE])\d{4} [\d:.]+ \d+ [\w.]+:\d+\] |-- WARNING, the following logs")
 
 
 def diagnose(outcome: Outcome, program: str, seconds: int, host: Host | None = None) -> Finding:
     host = host or Host()
-    lines = [line for line in outcome.output.splitlines() if line.strip()][-_QUOTED_LINES:]
+    lines = _complaints(outcome.output)[-_QUOTED_LINES:]
     if outcome.status is None:
         finding = GPU_DELEGATE_TIMEOUT.finding("error")
         lines.append(f"{program} was ended after {seconds} s")
+    elif outcome.status < 0:
+        finding = GPU_DELEGATE_CRASHED.finding("error")
+        name = signal.strsignal(-outcome.status)
+        lines.append(f"{program} was ended by signal {-outcome.status} ({name})")
     else:
         finding = _likeliest("\n".join(lines), host)
         lines = lines or [f"{program} ended with status {outcome.status} and said nothing"]
     finding.severity = "error"
     finding.evidence = [*_node_facts(finding.id, host), *(line[:_QUOTED_WIDTH] for line in lines)]
     return finding
+
+
+def _complaints(output: str) -> list[str]:
+    """The output without the running commentary of a debug log, which goes on after an error."""
+    marked = ((_LOG_LINE.match(line), line) for line in output.splitlines() if line.strip())
+    return [line for log, line in marked if not log or log[1] == "E"]
 
 
 def _likeliest(output: str, host: Host) -> Finding:

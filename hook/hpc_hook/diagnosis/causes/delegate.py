@@ -8,6 +8,69 @@ GPU_DELEGATE_FAILED = Cause(
     "(admin) set nvidia-container-cli.debug to a file in config.toml, start the container again "
     "and read that file; `hpc-hook doctor` checks the node",
 )
+GPU_DELEGATE_CRASHED = Cause(
+    "gpu-delegate-crashed",
+    "nvidia-container-cli crashed or was killed",
+    "(admin) look for it in `dmesg`, where a lack of memory shows too; check that nvidia-smi works "
+    "on the host, and upgrade libnvidia-container",
+)
+DELEGATE_LIBRARY_MISSING = Cause(
+    "delegate-library-missing",
+    "nvidia-container-cli cannot load one of its own libraries",
+    "(admin) install libnvidia-container1 and run `ldconfig`; if the tool comes from an "
+    "environment module, put its lib folder on LD_LIBRARY_PATH",
+)
+DELEGATE_OUT_OF_RESOURCES = Cause(
+    "delegate-out-of-resources",
+    "nvidia-container-cli ran out of memory, disk space or open files",
+    "(user) free what the message names: space or quota where the container is stored, or the "
+    "job's memory; (admin) for a mount, check fs.mount-max",
+)
+DELEGATE_PROC_UNREADABLE = Cause(
+    "delegate-proc-unreadable",
+    "nvidia-container-cli cannot read the /proc of the place where it runs",
+    "(admin) mount a whole procfs, without subset=pid, where the engine runs",
+)
+DRIVER_REQUEST_REFUSED = Cause(
+    "driver-request-refused",
+    "the NVIDIA driver and nvidia-container-cli do not agree on this node's GPUs",
+    "(admin) check that `nvidia-smi -L` and `nvidia-container-cli info` list the GPUs, and "
+    "upgrade libnvidia-container if the driver or the GPUs are newer than it",
+)
+GPU_ACCESS_BLOCKED = Cause(
+    "gpu-access-blocked",
+    "a device cgroup keeps nvidia-container-cli itself from the GPUs",
+    "(user) ask Slurm for a GPU, or give the outer container one; (admin) allow /dev/nvidiactl in "
+    "the cgroup where the engine runs",
+)
+DRIVER_FILE_UNUSABLE = Cause(
+    "driver-file-unusable",
+    "one of the NVIDIA driver's files on the host is damaged, unreadable or gone",
+    "(admin) make the file that the message names readable for all, or install the driver's "
+    "packages again and run `ldconfig`",
+)
+MIG_CAPABILITIES_MISSING = Cause(
+    "mig-capabilities-missing",
+    "the driver's files for access to MIG instances are missing",
+    "(user) unset NVIDIA_MIG_CONFIG_DEVICES and NVIDIA_MIG_MONITOR_DEVICES; (admin) compare "
+    "/proc/driver/nvidia/capabilities with `nvidia-smi -L`",
+)
+CONTAINER_FILES_UNREADABLE = Cause(
+    "container-files-unreadable",
+    "nvidia-container-cli cannot read a path in the container's root",
+    "(user) check the permissions and links on the way to the path that the message names",
+)
+MOUNT_POINT_BLOCKED = Cause(
+    "mount-point-blocked",
+    "the image has a folder, a loop of links or a running program where a driver file is to go",
+    "(user) remove what is at that path from the image",
+)
+DELEGATE_MOUNT_REFUSED = Cause(
+    "delegate-mount-refused",
+    "the kernel refused a mount of one of the driver's files",
+    "(admin) look for an AppArmor or SELinux denial in the audit log, and check that the file is "
+    "in view where the container is set up; an outer container must be privileged",
+)
 DRIVER_RPC_TIMEOUT = Cause(
     "driver-rpc-timeout",
     "the NVIDIA driver took too long to answer",
@@ -66,8 +129,9 @@ TOOLKIT_VERSION_MISMATCH = Cause(
 )
 IMEX_CHANNELS_INVALID = Cause(
     "imex-channels-invalid",
-    "the list of IMEX channels is not valid",
-    "(user) set NVIDIA_IMEX_CHANNELS to channel numbers separated by commas, or unset it",
+    "the list of IMEX channels is not valid on this node",
+    "(user) set NVIDIA_IMEX_CHANNELS to the numbers of channels in /dev/nvidia-caps-imex-channels, "
+    "separated by commas, or unset it",
 )
 MIG_SELECTION_INVALID = Cause(
     "mig-selection-invalid",
@@ -76,8 +140,8 @@ MIG_SELECTION_INVALID = Cause(
 )
 CUDA_COMPAT_MODE_CONFLICT = Cause(
     "cuda-compat-mode-conflict",
-    "more than one CUDA compatibility mode was given",
-    "(admin) pass only one of --cuda-compat-mode and --no-cntlibs",
+    "the CUDA compatibility mode is unknown, or more than one was given",
+    "(admin) pass --cuda-compat-mode once, with mount, ldconfig or disabled",
 )
 TOO_MANY_REQUIREMENTS = Cause(
     "too-many-requirements",
@@ -114,7 +178,7 @@ DEVICE_FILTER_REJECTED = Cause(
 )
 HOST_LDCACHE_STALE = Cause(
     "host-ldcache-stale",
-    "the host's library cache is missing, or lists a file that is gone",
+    "the host's library cache is missing or damaged, or lists a file that is gone",
     "(admin) run `ldconfig` on the host",
 )
 MOUNT_POINT_UNWRITABLE = Cause(
@@ -170,7 +234,7 @@ LDCONFIG_KILLED = Cause(
 )
 LDCONFIG_SANDBOX_DENIED = Cause(
     "ldconfig-sandbox-denied",
-    "the namespaces in which ldconfig runs cannot be created",
-    "(admin) allow new PID and IPC namespaces: check user.max_pid_namespaces, "
-    "user.max_ipc_namespaces and an outer container's seccomp profile",
+    "the sandbox in which ldconfig runs cannot be set up",
+    "(admin) allow new PID and IPC namespaces and a new procfs: check user.max_pid_namespaces, "
+    "user.max_ipc_namespaces, mounts that cover /proc, and an outer container's seccomp profile",
 )
