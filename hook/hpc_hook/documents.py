@@ -31,12 +31,18 @@ class Document:
         return ": ".join(filter(None, (self.source, line and f"line {line}", keys.lstrip("."))))
 
 
+def plain_key(key: object) -> str:
+    """A key without its case and separators."""
+    return "".join(char for char in str(key).lower() if char not in "-_ ")
+
+
 def _line_of(node: yaml.Node | None, place: Place) -> str:
     line = ""
     for key in place:
         if isinstance(node, yaml.MappingNode):
-            pairs = (pair for pair in node.value if pair[0].value == str(key))
-            label, node = next(pairs, (None, None))
+            pairs = [pair for pair in node.value if pair[0].value == str(key)]
+            pairs += (pair for pair in node.value if plain_key(pair[0].value) == plain_key(key))
+            label, node = pairs[0] if pairs else (None, None)
         elif isinstance(node, yaml.SequenceNode) and isinstance(key, int):
             label = node = node.value[key]
         else:

@@ -31,6 +31,7 @@ def check(tmp_path, capsys):
         CLEAN.encode("utf-16"),
         CLEAN.replace("'off'", "off"),
         CLEAN.rstrip(),
+        CLEAN.replace("rules", "Rules").replace("pmix", "PMIx").replace("level", "LEVEL"),
         "---\nrules:\n  pmix: full\n  leaks: off\n  gpu:\n    # level: warn\nreports:\n",
     ],
 )
@@ -44,6 +45,18 @@ def test_a_variant_reads_like_the_clean_file(check, variant):
 def test_an_empty_file_gives_the_defaults(check, nothing):
     status, output = check(nothing)
     assert (status, yaml.safe_load(output)["rules"]["proc"]["level"]) == (0, "fix")
+
+
+@pytest.mark.parametrize(
+    "respell", [str.upper, str.title, *(lambda k, s=s: k.replace("_", s) for s in ("-", " ", ""))]
+)
+def test_every_key_may_be_spelt_loosely(check, respell):
+    def respelt(value):
+        is_section = isinstance(value, dict)
+        return {respell(k): respelt(v) for k, v in value.items()} if is_section else value
+
+    printed = check("dry_run: true\nrules: {ptrace: {max_level: warn}, gpu: {image_kinds: []}}")[1]
+    assert check(yaml.safe_dump(respelt(yaml.safe_load(printed)))) == (0, printed)
 
 
 def test_what_check_config_prints_is_a_valid_config(check):
@@ -61,6 +74,8 @@ def test_what_check_config_prints_is_a_valid_config(check):
         ("reports: {folder: logs}", "reports.folder"),
         ("rules:\n\tpmix: off\n", "not tabs"),
         ("rules: {pmix: full}\nrules: {gpu: warn}\n", "line 2: the key 'rules' appears twice"),
+        ("dry_run: false\ndry-run: true\n", "line 2: dry-run: the key 'dry_run' appears twice"),
+        ("\nDry-Run: maybe", "line 2: dry_run: 'maybe' is not of type 'boolean'"),
         ("- a\n", "is not of type 'object'"),
         ("dry_run: [\n", "invalid YAML"),
         (b"# caf\xe9\n", "invalid YAML"),

@@ -117,8 +117,21 @@ def site_files(folder: str = FOLDER) -> list[str]:
     return [main, *drop_ins] if os.path.lexists(main) else drop_ins
 
 
+def _read(path: str) -> bytes:
+    return read_bytes(path, MAX_SIZE)
+
+
+def _site_sources() -> Iterator[tuple[str, bytes]]:
+    for path in site_files():
+        try:
+            yield path, _read(path)
+        except FileNotFoundError:
+            if os.path.islink(path):
+                raise  # Any other was removed since the listing, as by the end of an audit.
+
+
 def load_config(paths: Sequence[str] | None = None) -> Config:
-    sources = [(p, read_bytes(p, MAX_SIZE)) for p in (site_files() if paths is None else paths)]
+    sources = list(_site_sources()) if paths is None else [(p, _read(p)) for p in paths]
     if not sources:
         return Config()
 

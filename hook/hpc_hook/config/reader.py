@@ -8,7 +8,8 @@ from typing import Any
 
 from hpc_hook import rules
 from hpc_hook.config import LEVELS
-from hpc_hook.documents import Document, Place, read_yaml, validate
+from hpc_hook.documents import Document, Place, plain_key, read_yaml, validate
+from hpc_hook.errors import InputError
 
 
 def _section(properties: dict[str, Any]) -> dict[str, Any]:
@@ -42,11 +43,27 @@ def read_sources(sources: Sequence[tuple[str, bytes]]) -> tuple[dict[str, Any], 
     unknown: list[str] = []
     for path, data in sources:
         document = read_yaml(data, path)
-        document.value = _as_meant({} if document.value is None else document.value)
+        respelt = _respelt(document, document.value, rules_of_config, ())
+        document.value = _as_meant({} if respelt is None else respelt)
         validate(document, rules_of_config)
         unknown += _drop_unknown(document, document.value, rules_of_config, ())
         _merge(merged, document.value)
     return merged, unknown
+
+
+def _respelt(document: Document, value: Any, schema: dict[str, Any], place: Place) -> Any:
+    """Give each known key its own spelling, so that `dry-run` and `Dry_Run` mean `dry_run`."""
+    known = schema.get("properties")
+    if not known or not isinstance(value, dict):
+        return value
+    spellings = {plain_key(key): key for key in known}
+    section = {}
+    for typed, inner in value.items():
+        key = spellings.get(plain_key(typed), typed)
+        if key in section:
+            raise InputError(f"{document.locate((*place, typed))}: the key {key!r} appears twice")
+        section[key] = _respelt(document, inner, known.get(key, {}), (*place, typed))
+    return section
 
 
 def _as_meant(value: Any, place: Place = ()) -> Any:
