@@ -26,3 +26,10 @@ def test_a_grandchild_that_keeps_the_pipe_open_is_not_waited_for():
     outcome = run(["/bin/sh", "-c", "sleep 600 & echo $!"], 60)
     os.kill(int(outcome.output), signal.SIGKILL)
     assert outcome.status == 0
+
+
+def test_a_child_inherits_no_descriptor(tmp_path):
+    with open(tmp_path / "lock", "w") as lock:
+        os.set_inheritable(lock.fileno(), True)
+        listing = run(["/bin/ls", "-l", "/proc/self/fd/"], 30).output
+    assert "pipe:" in listing and str(tmp_path) not in listing

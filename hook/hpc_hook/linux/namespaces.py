@@ -31,12 +31,33 @@ def enter(pid: int, kind: str) -> None:
 
 def call_inside(pid: int, kind: str, work: Callable[[], Any]) -> Any:
     """Return the plain data that `work` gives in that namespace."""
+    return _call_in_child(lambda: enter(pid, kind), work)
+
+
+def call_as_container_root(pid: int, work: Callable[[], Any]) -> Any:
+    """Return the plain data that `work` gives where a `createContainer` hook would run it."""
+
+    def join() -> None:
+        # All are opened first: in the user namespace we have no rights over /proc/PID.
+        paths = (f"/proc/{pid}/ns/{kind}" for kind in ("user", "pid", "mnt"))
+        own = {os.readlink(f"/proc/self/ns/{kind}") for kind in ("pid", "mnt")}
+        for namespace in [os.open(p, os.O_RDONLY) for p in paths if os.readlink(p) not in own]:
+            syscalls.setns(namespace)
+        os.setgid(0)
+        os.setuid(0)  # Any other uid would lose its capabilities with the next program.
+        syscalls.become_dumpable()  # NVIDIA's tool opens its parent's namespaces in /proc.
+
+    # Only a child gets into the PID namespace.
+    return _call_in_child(join, lambda: _call_in_child(lambda: None, work))
+
+
+def _call_in_child(prepare: Callable[[], None], work: Callable[[], Any]) -> Any:
     reader, writer = os.pipe()
     child = os.fork()
     if child == 0:
         try:
             with open(writer, "wb") as pipe:
-                pipe.write(marshal.dumps(_attempt(pid, kind, work)))
+                pipe.write(marshal.dumps(_attempt(prepare, work)))
         finally:
             os._exit(0)
     os.close(writer)
@@ -49,9 +70,10 @@ def call_inside(pid: int, kind: str, work: Callable[[], Any]) -> Any:
     return result
 
 
-def _attempt(pid: int, kind: str, work: Callable[[], Any]) -> tuple[str, Any]:
+def _attempt(prepare: Callable[[], None], work: Callable[[], Any]) -> tuple[str, Any]:
     try:
-        enter(pid, kind)
+        prepare()
+        syscalls.die_with_parent()  # Only now, as a change of ids undoes it.
         return "", work()
     except Exception as error:
         return f"{type(error).__name__}: {error}", None

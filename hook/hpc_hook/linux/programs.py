@@ -9,14 +9,18 @@ import os
 import select
 import time
 
+from hpc_hook.linux import descriptors
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 KEPT_OUTPUT = 1 << 16
-SIGKILL, SIGPIPE = 9, 13
+SIGKILL, SIGPIPE, SIGALRM = 9, 13, 14
 _IDLE_SECONDS = 0.1
+# The leader of a program's process group. Its stdin ends when we do, however we die.
+_KEEPER = ["/bin/sh", "-c", "read -r _; kill -9 0", "hpc-hook-keeper"]
 
 
 class Outcome:
@@ -36,32 +40,59 @@ def which(name: str, path: str = PATH) -> str | None:
 def run(
     argv: Sequence[str], seconds: float, env: Mapping[str, str] | None = None, stdin: bytes = b""
 ) -> Outcome:
-    """argv[0] is an absolute path. At the limit, the program's whole process group is killed."""
+    """Run a program, whose argv[0] is an absolute path, in a process group of its own.
+
+    That whole group is killed at the limit, or if this process dies first.
+    """
     deadline = time.monotonic() + seconds
+    lifeline, held = os.pipe()
     reader, writer = os.pipe()
-    with open(reader, "rb", buffering=0):
-        try:
-            pid = _spawn(argv, {"PATH": PATH, **(env or {})}, stdin, writer)
-        finally:
-            os.close(writer)
-        return _collect(pid, reader, deadline)
+    with open(held, "wb"), open(reader, "rb"):
+        with open(lifeline, "rb"), open(writer, "wb"):
+            keeper = _spawn(_KEEPER, {}, {0: lifeline, 1: lifeline, 2: lifeline}, group=0)
+            try:
+                pid = _start(argv, {"PATH": PATH, **(env or {})}, stdin, writer, keeper)
+            except BaseException:
+                _dismiss(keeper)
+                raise
+        outcome = _collect(pid, reader, deadline)
+        if outcome.status is None:
+            # No waiting: a process that is stuck in the GPU driver may never end.
+            os.killpg(keeper, SIGKILL)
+        _dismiss(keeper)
+        return outcome
 
 
-def _spawn(argv: Sequence[str], env: Mapping[str, str], stdin: bytes, output: int) -> int:
+def _dismiss(keeper: int) -> None:
+    os.kill(keeper, SIGKILL)
+    os.waitpid(keeper, 0)
+
+
+def _start(
+    argv: Sequence[str], env: Mapping[str, str], stdin: bytes, output: int, group: int
+) -> int:
     source, sink = os.pipe()
     with open(source, "rb", buffering=0):
         with open(sink, "wb") as pipe:
             pipe.write(stdin)  # An OCI state fits the pipe's buffer.
-        actions = [(os.POSIX_SPAWN_DUP2, *pair) for pair in ((source, 0), (output, 1), (output, 2))]
-        return os.posix_spawn(
-            argv[0], list(argv), env, file_actions=actions, setpgroup=0, setsigdef=[SIGPIPE]
-        )
+        return _spawn(argv, env, {0: source, 1: output, 2: output}, group)
+
+
+def _spawn(argv: Sequence[str], env: Mapping[str, str], streams: dict[int, int], group: int) -> int:
+    actions: list[tuple[int, ...]] = [(os.POSIX_SPAWN_DUP2, d, to) for to, d in streams.items()]
+    # Among those that we inherited is enroot's lock on the root filesystem.
+    actions += [(os.POSIX_SPAWN_CLOSE, d) for d in descriptors.beyond_standard()]
+    defaults = [SIGPIPE, SIGALRM]
+    return os.posix_spawn(
+        argv[0], list(argv), env, file_actions=actions, setpgroup=group, setsigdef=defaults
+    )
 
 
 def _collect(pid: int, reader: int, deadline: float) -> Outcome:
     # A grandchild may hold the pipe open, so the program's own end decides.
     output, watched, pause = b"", [reader], _IDLE_SECONDS
     while (left := deadline - time.monotonic()) > 0:
+        descriptors.end_if_abandoned()
         if select.select(watched, [], [], min(left, pause))[0]:
             chunk = os.read(reader, KEPT_OUTPUT)
             output = (output + chunk)[-KEPT_OUTPUT:]
@@ -72,6 +103,4 @@ def _collect(pid: int, reader: int, deadline: float) -> Outcome:
         if ended:
             return Outcome(os.waitstatus_to_exitcode(status), output.decode(errors="replace"))
         pause = min(pause * 2, _IDLE_SECONDS)
-    # No waiting: a process that is stuck in the GPU driver may never end.
-    os.killpg(pid, SIGKILL)
     return Outcome(None, output.decode(errors="replace"))

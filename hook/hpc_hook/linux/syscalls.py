@@ -16,7 +16,8 @@ PROC_SUPER_MAGIC = 0x9FA0
 
 # Calls added since Linux 5.1 have one number on every architecture.
 SYS_PIDFD_SEND_SIGNAL, SYS_PIDFD_OPEN, SYS_OPENAT2, SYS_PIDFD_GETFD = 424, 434, 437, 438
-PR_SET_NAME = 15
+PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_NAME = 1, 4, 15
+SIGKILL = 9
 
 
 def mount(source: str, target: str, kind: str, flags: int, data: str = "") -> None:
@@ -33,6 +34,14 @@ def unshare(flags: int) -> None:
 
 def set_process_name(name: str) -> None:
     libc.call("prctl", PR_SET_NAME, name)
+
+
+def become_dumpable() -> None:
+    libc.call("prctl", PR_SET_DUMPABLE, 1)
+
+
+def die_with_parent() -> None:
+    libc.call("prctl", PR_SET_PDEATHSIG, SIGKILL)
 
 
 def openat2(folder: int, path: str, flags: int, resolve: int) -> int:

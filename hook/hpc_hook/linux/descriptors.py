@@ -1,0 +1,31 @@
+"""What this process has open, and whether the guard still listens to it."""
+
+from __future__ import annotations
+
+import os
+
+from hpc_hook.linux.files import list_optional
+
+_to_guard: int | None = None
+
+
+def beyond_standard() -> list[int]:
+    """All but the three standard streams. The listing's own is among them, and closed by now."""
+    return [number for number in map(int, list_optional("/proc/self/fd")) if number > 2]
+
+
+def answer_to_guard_on(descriptor: int) -> None:
+    """Turn `end_if_abandoned` on. Only container starts do."""
+    global _to_guard
+    _to_guard = descriptor
+
+
+def end_if_abandoned() -> None:
+    """End this process if the guard was killed, which leaves its pipe without a reader."""
+    if _to_guard is not None:
+        import select
+
+        watcher = select.poll()
+        watcher.register(_to_guard, select.POLLERR)
+        if watcher.poll(0):
+            os._exit(1)
