@@ -1,13 +1,20 @@
 #!/bin/sh
 # Written by `hpc-hook install enroot`, and removed by `hpc-hook uninstall enroot`.
+#
+# The second line of NVIDIA's hook calls a copy of this script, with its own path as the argument.
+# hpc-hook then runs in that hook's place, and this file does nothing. Without that line, as after
+# an upgrade of enroot, hpc-hook runs from here.
 
 guard=/usr/libexec/hpc-hook/guard
-# NVIDIA's hook, if install made it non-executable. It runs whenever hpc-hook does not inject.
-stock=@STOCK@
+nvidia=@STOCK@
+
+if [ $# = 0 ] && [ -x "$nvidia" ] && { read -r line && read -r line; } <"$nvidia"; then
+    case $line in /usr/libexec/hpc-hook/enroot-hook*) exit 0 ;; esac
+fi
 
 if [ -x "$guard" ] && [ -r "$guard" ]; then
     # Sourced, which saves starting a second shell.
-    set -- @PYTHON@ @START@ enroot ${stock:+"$stock"}
+    set -- @PYTHON@ @START@ enroot ${1:+"$1" caller}
     . "$guard"
     exit
 fi
@@ -16,6 +23,4 @@ warning="warning: the hook could not do its work, and the container starts witho
 warning="$warning [hook-failed]: enroot: $guard cannot be run"
 command -p timeout 1 logger -t hpc-hook -p user.warning -- "$warning" 2>/dev/null
 (printf 'hpc-hook: %s\n' "$warning" >&2)
-if [ -f "$stock" ] && [ ! -x "$stock" ] && [ ! -x "${ENROOT_CONFIG_PATH-}/hooks.d/${stock##*/}" ]; then
-    exec bash "$stock"
-fi
+[ $# = 0 ] || exit 76

@@ -9,6 +9,7 @@ from lab import PERSISTENCED, PYXIS_IMAGE, needs
 pytestmark = needs.enroot
 
 HOOKS = "/etc/enroot/hooks.d"
+STOCK = f"{HOOKS}/98-nvidia.sh"
 ROOTFS = "/home/job/.local/share/enroot/lab"
 OWN_HOOKS = "/home/job/.config/enroot/hooks.d"
 ASK = f"ask-socket {PERSISTENCED}"
@@ -112,7 +113,10 @@ def test_an_audit_starts_the_job_as_before_and_reports_what_would_change(gpu_nod
 
 @pytest.mark.parametrize(
     "comeback",
-    [f"chmod +x {HOOKS}/98-nvidia.sh", f"install -D {HOOKS}/98-nvidia.sh {OWN_HOOKS}/98-nvidia.sh"],
+    [
+        f"sed -i /hpc-hook/d {STOCK}",
+        f"sed /hpc-hook/d {STOCK} | install -D /dev/stdin {OWN_HOOKS}/98-nvidia.sh",
+    ],
     ids=["upgrade", "own"],
 )
 def test_when_the_stock_hook_is_back_nothing_is_injected_twice(gpu_node, comeback):
@@ -123,8 +127,25 @@ def test_when_the_stock_hook_is_back_nothing_is_injected_twice(gpu_node, comebac
     assert len(gpu_node.cli_calls()) == 1
 
 
-def test_a_users_copy_of_our_hook_does_nothing_more(gpu_node):
-    gpu_node.must(f"install -D {HOOKS}/97-hpc-hook.sh {OWN_HOOKS}/97-hpc-hook.sh")
+def test_a_sites_hook_just_before_nvidias_still_picks_the_gpus(gpu_node):
+    pick = '#!/bin/sh\necho NVIDIA_VISIBLE_DEVICES=1 >> "$ENROOT_ENVIRON"\n'
+    gpu_node.write(f"{HOOKS}/98-a-site.sh", pick, 0o755)
+    gpu_node.must(FAULTS["run"])
+    assert gpu_node.must(f"enroot start lab {ASK}", user=True) == "persistenced\n"
+    [call] = gpu_node.cli_calls()
+    assert "--device=1" in call
+
+
+def test_a_stock_hook_that_the_site_edited_keeps_the_start(gpu_node):
+    gpu_node.must(f"sed -i 's/^cli_args=(/&--video /' {STOCK}; {FAULTS['run']}")
+    assert gpu_node.must(f"enroot start lab {ASK}", user=True).endswith("persistenced\n")
+    [call] = gpu_node.cli_calls()
+    assert "--video" in call
+
+
+@pytest.mark.parametrize("name", ["97-hpc-hook.sh", "98-nvidia.sh"])
+def test_a_users_copy_of_an_installed_hook_does_nothing_more(gpu_node, name):
+    gpu_node.must(f"install -D {HOOKS}/{name} {OWN_HOOKS}/{name}")
     assert gpu_node.must(f"enroot start lab {ASK}", user=True) == "persistenced\n"
     assert len(gpu_node.cli_calls()) == 1
 

@@ -63,6 +63,12 @@ def test_the_quick_test_lets_through_all_that_the_hook_acts_on(gpu_node, spec, l
     assert result.returncode == 1
 
 
+@pytest.mark.parametrize("variable", ["SLURM_JOB_GPUS", "SLURM_STEP_GPUS"])
+def test_the_quick_test_lets_through_a_job_with_gpus(gpu_node, variable):
+    result, _ = precreate(gpu_node, b.spec(), fake_python(gpu_node, "exit 77"), env={variable: "0"})
+    assert result.returncode == 1
+
+
 @pytest.mark.parametrize(
     "script", ["exit 1", "printf '{\"cut'; kill -SEGV $$", "exec sleep 60", "exit 0"]
 )

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from hpc_hook.doctor import podman_folders, wiring
+from hpc_hook.engines.enroot_stock import obeys
 from hpc_hook.errors import InputError
 from hpc_hook.install import crio, podman
 from hpc_hook.install.hook_folders import ADMIN_FOLDER, HOOK_NAME, VENDOR_FOLDER, hook_files
@@ -37,7 +38,8 @@ def _of_enroot(tree: Tree) -> list[str]:
     folders = (wiring.enroot_folder(tree), f"{own}/hooks.d")
     hooks = [p for folder in folders for p in tree.files_in(folder, ".sh") if os.access(p, os.X_OK)]
     named = [path for path in hooks if "nvidia" in os.path.basename(path)]
-    return [path for path in named if "nvidia-container-cli" in (tree.text(path) or "")]
+    texts = {path: tree.text(path) or "" for path in named}
+    return [p for p, text in texts.items() if "nvidia-container-cli" in text and not obeys(text)]
 
 
 def _stock_hooks(name: str, tree: Tree) -> list[str]:

@@ -31,9 +31,7 @@ class Start:
             return
         if not self.plan.dry_run:
             tell(self.plan.findings, listener)
-        self.report.store()
-        if not continues:
-            self.report.log()
+        self.report.publish(store=True, log=not continues)
 
     def note(self, findings: list[Finding], refused: bool = False) -> None:
         self.plan.findings += findings

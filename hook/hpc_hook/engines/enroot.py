@@ -6,12 +6,20 @@ import os
 
 from hpc_hook.container import Container, Engine
 from hpc_hook.edits import AddDevice, AddMount, RemoveHook, SetEnv
-from hpc_hook.engines import DONE, REFUSE, STAND_ASIDE, Call, enroot_files
+from hpc_hook.engines import (
+    DELEGATE_SECONDS,
+    DONE,
+    REFUSE,
+    STAND_ASIDE,
+    Call,
+    enroot_files,
+    enroot_stock,
+)
 from hpc_hook.engines.common import Start
 from hpc_hook.engines.enroot_files import mount_entry
-from hpc_hook.linux.files import MIB, list_optional, read_bytes, read_optional
+from hpc_hook.linux.files import MIB, read_bytes, read_optional
 from hpc_hook.linux.ids import Caller, this_process
-from hpc_hook.live import Site, failure, first_visit
+from hpc_hook.live import Site, failure, owes_gpus
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,8 +31,6 @@ if TYPE_CHECKING:
     from hpc_hook.plan import Plan
 
 CAN = ("set-env", "add-mount", "add-device", "remove-hook", "prestart", "createRuntime")
-# The guard ends us at 27 s, since other starts wait only 30 s for the rootfs lock.
-TIME_LIMIT = 22
 MAX_FILE = 4 * MIB
 _UNSHARED = {"PID": "pid", "NET": "network", "IPC": "ipc", "UTS": "uts"}
 
@@ -38,13 +44,28 @@ def enroot(call: Call) -> int:
     variables = enroot_files.parse_environment(os.fsdecode(read_bytes(environment, MAX_FILE)))
     # enroot moves the table of what it has mounted aside, and gives the hooks an empty one.
     fstab = read_optional(env["ENROOT_MOUNTS"] + "~", MAX_FILE) or ""
-    stock = call.arguments[0] if call.arguments else ""
-    start = Start(describe(rootfs, variables, fstab, env, this_process(), stock), site.id)
-    if start.applies and not first_visit(site, "enroot", str(call.caller_pid)):
-        return DONE  # A user's hooks.d has a copy of this hook.
+    stock = _stock(call.arguments)
+    container = describe(rootfs, variables, fstab, env, this_process(), stock)
+    start = Start(container, site.id)
     handled = start.applies and _apply(start, site, environment)
     start.announce()
+    if start.applies and not (handled or start.refused) and _has_twin(container, stock):
+        os.write(1, b"ceded")
+        return DONE
     return REFUSE if start.refused else DONE if handled else STAND_ASIDE
+
+
+def _stock(arguments: list[str]) -> str:
+    """The NVIDIA hook that runs after us only if we let it, or "" if there is none."""
+    stock, *how = arguments or [""]
+    return stock if how == ["caller"] or not os.access(stock, os.X_OK) else ""
+
+
+def _has_twin(container: Container, stock: str) -> bool:
+    """Whether the user's own 98-nvidia.sh will do all that the site's would. Both would clash."""
+    others = container.engine.injectors
+    names = map(os.path.basename, others)
+    return bool(stock) and stock not in others and enroot_stock.NAME in names
 
 
 def describe(
@@ -55,8 +76,8 @@ def describe(
     caller: Caller,
     stock: str,
 ) -> Container:
-    """The start as an OCI spec. `stock` is the NVIDIA hook that the guard would run after us."""
-    injectors = _active_injectors(launcher)
+    """The start as an OCI spec. `stock` is the NVIDIA hook that runs only if we let it."""
+    injectors = enroot_stock.injectors(launcher, stock)
     pyxis = "PYXIS_VERSION" in launcher or "PYXIS_RUNTIME_PATH" in launcher
     unshared = [kind for key, kind in _UNSHARED.items() if launcher.get(f"ENROOT_UNSHARE_{key}")]
     spec = {
@@ -76,7 +97,7 @@ def describe(
         own_user_namespace=not pyxis,
         nvidia_dialect="enroot",
         injectors=injectors,
-        time_limit=TIME_LIMIT,
+        time_limit=DELEGATE_SECONDS,
     )
     return Container(spec, engine, caller, launcher)
 
@@ -91,19 +112,6 @@ def _restricted_dev(rootfs: str, launcher: dict[str, str]) -> list[dict[str, Any
     return [mount_entry("/dev", "tmpfs", "tmpfs"), mount_entry("/dev/shm", *shm)]
 
 
-def _active_injectors(launcher: dict[str, str]) -> list[str]:
-    bases = (launcher.get(key) for key in ("ENROOT_SYSCONF_PATH", "ENROOT_CONFIG_PATH"))
-    hooks = [
-        f"{base}/hooks.d/{name}"
-        for base in bases
-        if base
-        for name in list_optional(f"{base}/hooks.d")
-        if "nvidia" in name and name.endswith(".sh")
-    ]
-    active = [path for path in hooks if os.access(path, os.X_OK)]
-    return [path for path in active if "nvidia-container-cli" in (read_optional(path) or "")]
-
-
 def _apply(start: Start, site: Site, environment: str) -> bool:
     """Say whether the GPUs are dealt with, so that the stock hook must not run."""
     plan = start.plan
@@ -114,9 +122,14 @@ def _apply(start: Start, site: Site, environment: str) -> bool:
             _mount(edit, site.rootfs)
         except OSError as error:
             start.note([failure(edit, error)])
+    goals = plan.goals("prestart", "createRuntime")
+    is_owed = owes_gpus(goals)
+    is_optional = not is_owed and any(goal.data.get("optional") for goal in goals)
+    # What the guard is to do if we die from here on.
+    os.write(1, b"injecting" if is_owed else b"injected" if is_optional else b"")
     progress = start.reach_goals(site)
     replaced = any(isinstance(edit, RemoveHook) for edit in plan.edits)
-    return progress.injected or (replaced and not plan.injects())
+    return is_optional or progress.injected or (replaced and not plan.injects())
 
 
 def _write_variables(plan: Plan, path: str) -> Iterator[Finding]:
@@ -127,6 +140,9 @@ def _write_variables(plan: Plan, path: str) -> Iterator[Finding]:
         with open(path, "ab") as file:
             # The newline ends whatever an earlier hook left unfinished.
             file.write(os.fsencode("\n" + "".join(filter(None, lines.values()))))
+    if lines.get("NVIDIA_VISIBLE_DEVICES"):
+        with open(f"{os.path.dirname(path)}/{enroot_stock.NARROWED}", "wb") as file:
+            file.write(os.fsencode(variables["NVIDIA_VISIBLE_DEVICES"] + "\n"))
     if left_out := [name for name, line in lines.items() if line is None]:
         from hpc_hook.diagnosis.causes.hook import VARIABLE_NOT_REPRESENTABLE
 

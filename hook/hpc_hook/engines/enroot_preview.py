@@ -8,7 +8,7 @@ import re
 import shlex
 
 from hpc_hook.container import Container
-from hpc_hook.engines import enroot, enroot_files
+from hpc_hook.engines import enroot, enroot_files, enroot_stock
 from hpc_hook.errors import InputError
 from hpc_hook.linux.files import read_bytes, read_optional
 from hpc_hook.linux.ids import Caller, this_process
@@ -32,14 +32,17 @@ def preview(name: str, environment: dict[str, str]) -> Container:
     image = Root(rootfs)
     variables = _assemble(image, "/etc/environment", "environ.d/*.env", launcher)
     fstab = _assemble(image, "/etc/fstab", "mounts.d/*.fstab", launcher)
-    stock = f"{launcher['ENROOT_SYSCONF_PATH']}/hooks.d/98-nvidia.sh"
+    stock = f"{launcher['ENROOT_SYSCONF_PATH']}/hooks.d/{enroot_stock.NAME}"
+    # Before `install`, the plan is the one that a start would get after it.
+    is_installed = os.path.exists(f"{os.path.dirname(stock)}/97-hpc-hook.sh")
+    calls_us = not is_installed or enroot_stock.CALL in (read_optional(stock) or "")
     return enroot.describe(
         rootfs,
         enroot_files.parse_environment(variables),
         fstab,
         launcher,
         _caller(bool(launcher.get("ENROOT_REMAP_ROOT"))),
-        stock if os.path.exists(stock) else "",
+        stock if os.access(stock, os.X_OK) and calls_us else "",
     )
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import os
 import sys
 
 from hpc_hook import state
 from hpc_hook.engines import STAND_ASIDE, START, Call
+from hpc_hook.linux import descriptors
 
 _MODULES = {
     "precreate": "podman",
@@ -20,6 +22,8 @@ _MODULES = {
 def main() -> None:
     guard, caller_pid, mode, *arguments = sys.argv[1:]
     call = Call([guard, sys.executable, START], int(caller_pid), arguments)
+    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)  # Ctrl-C is no crash.
+    descriptors.answer_to_guard_on(1)
     try:
         state.use_cache()
         name = f"hpc_hook.engines.{_MODULES[mode]}"
@@ -37,6 +41,7 @@ def _confess(error: Exception, listener: int | None) -> None:
     from hpc_hook.diagnosis.causes.hook import HOOK_FAILED
     from hpc_hook.engines.user import tell
     from hpc_hook.errors import InputError
+    from hpc_hook.linux.errands import attempt
     from hpc_hook.reports import send_to_syslog
 
     evidence = str(error)
@@ -44,5 +49,6 @@ def _confess(error: Exception, listener: int | None) -> None:
         place = traceback.extract_tb(error.__traceback__)[-1]
         evidence = f"{type(error).__name__}: {error} ({place.filename}:{place.lineno})"
     finding = HOOK_FAILED.finding("warning", evidence)
-    send_to_syslog(f"warning: {finding.message} [{finding.id}]: {evidence}", "warning")
+    line = f"warning: {finding.message} [{finding.id}]: {evidence}"
+    attempt(lambda: send_to_syslog(line, "warning"))
     tell([finding], listener)

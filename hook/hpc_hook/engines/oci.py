@@ -10,13 +10,15 @@ from hpc_hook.edits import INJECT_GPUS, SPEC_EDITS, STAGES, AddHook, RemoveHook
 from hpc_hook.engines import DELEGATE_SECONDS
 from hpc_hook.errors import InputError
 from hpc_hook.linux.files import MIB
+from hpc_hook.live import owes_gpus
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-    from hpc_hook.container import Spec
+    from hpc_hook.container import Container, Spec
+    from hpc_hook.edits import Goal
     from hpc_hook.plan import Plan
 
 MAX_SPEC = 16 * MIB
@@ -60,20 +62,31 @@ def edited_spec(
         by_stage[INSIDE] = by_stage.pop("prestart") + by_stage.pop("createRuntime")
     starting = [stage for stage, goals in by_stage.items() if goals and stage != "poststop"]
     replaced = [edit.hook for edit in plan.edits if isinstance(edit, RemoveHook)]
+    is_podman = plan.edited.engine.name == "podman"
     for stage, goals in by_stage.items():
         is_early = stage in ("prestart", INSIDE)
+        injects = any(goal.kind == INJECT_GPUS for goal in goals)
         handover = {
             "version": HANDOVER_VERSION,
             "engine": plan.edited.engine.name,
             "stage": stage,
             "rootfs": plan.edited.rootfs,
             "goals": [goal.to_json() for goal in goals],
-            "replaced": replaced if is_early else [],
+            "scratch": _scratch(plan.edited),
+            # The hand-over shows in `ps`, and under Docker a hook's environment is the daemon's.
+            "replaced": [_without_env(hook) for hook in replaced] if is_early else [],
+            "nvidia_hooks": count_nvidia_hooks(spec) if injects and is_podman else None,
             "logs": [stage] == starting[-1:],
             "start": start,
         }
         if goals:
             hook = _hook(guard, "poststop" if stage == "poststop" else "prestart", handover)
+            stock = replaced[0] if replaced and is_early else None
+            if stock and owes_gpus(goals):
+                # For the guard to run if we do not inject after all.
+                hook["args"] += [stock["path"], *(stock.get("args") or ())[1:]]
+            if env := _environment(stock, stage, goals, start):
+                hook["env"] = env
             AddHook(stage, hook, "reach the goals", first=is_early).apply(spec)
     return spec
 
@@ -82,12 +95,50 @@ def _hook(guard: list[str], mode: str, handover: dict[str, Any]) -> dict[str, An
     text = jsontext.dumps(handover)
     if len(text) > MAX_HANDOVER or b"\\u0000" in text:
         raise InputError(f"the work for {mode} has a NUL or is over {MAX_HANDOVER} bytes")
-    arguments = [*guard, mode, HANDOVER_FLAG + text.decode()]
-    if handover["replaced"] and any(g["kind"] == INJECT_GPUS for g in handover["goals"]):
-        # For the guard to run, with `env -i`, if we do not inject after all.
-        stock = handover["replaced"][0]
-        arguments += [*(stock.get("env") or ()), stock["path"], *(stock.get("args") or ())[1:]]
-    return {"path": guard[0], "args": arguments, "env": ["PATH=/usr/sbin:/usr/bin:/sbin:/bin"]}
+    return {"path": guard[0], "args": [*guard, mode, HANDOVER_FLAG + text.decode()]}
+
+
+def _environment(
+    stock: dict[str, Any] | None, stage: str, goals: list[Goal], start: dict[str, Any] | None
+) -> list[str]:
+    """Our hook's environment. In place of a stock hook it is that hook's, or like it the runtime's.
+
+    A hook inside the container with no environment would inherit the image's.
+    """
+    if stock and (stock.get("env") or stage != INSIDE):
+        return list(stock.get("env") or ())
+    env = ["PATH=/usr/sbin:/usr/bin:/sbin:/bin"]
+    if not stock and owes_gpus(goals):
+        env.append("HPC_HOOK_OWES_GPUS=yes")
+    if start and start["listener"] and stage != "poststop":
+        env.append(f"HPC_HOOK_LISTENER={start['listener'].partition('@')[0]}")
+    return env
+
+
+def stock_environment(handover: dict[str, Any]) -> dict[str, str]:
+    """In the hook that got this hand-over, the environment of the GPU hook that it replaces."""
+    if not handover["replaced"]:
+        return {}
+    entries = handover["replaced"][0].get("env")  # Where an earlier release put it.
+    return dict(entry.partition("=")[::2] for entry in entries) if entries else dict(os.environ)
+
+
+def _without_env(hook: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in hook.items() if key != "env"}
+
+
+def _scratch(container: Container) -> str | None:
+    """A folder that lasts as long as the container. The runtime's word for it can be wrong."""
+    if container.engine.name != "podman":
+        return container.bundle
+    mount = container.mount_at("/run/.containerenv")
+    folder = os.path.dirname(mount.source) if mount else ""
+    return folder if folder.endswith("/userdata") else None
+
+
+def count_nvidia_hooks(spec: Spec) -> int:
+    hooks = (hook for stage in (spec.get("hooks") or {}).values() for hook in stage or ())
+    return sum(os.path.basename(hook["path"]).startswith("nvidia-") for hook in hooks)
 
 
 def read_handover(arguments: list[str]) -> dict[str, Any] | None:
@@ -113,5 +164,6 @@ def forget_goals(spec: Spec) -> None:
     """Take our hooks out again, and put back those that they replaced."""
     for stage, hook, handover in own_hooks(spec):
         spec["hooks"][stage].remove(hook)
-        if handover["replaced"]:
-            spec["hooks"]["prestart"] = handover["replaced"] + (spec["hooks"].get("prestart") or [])
+        env = {"env": hook["env"]} if "env" in hook and "scratch" in handover else {}
+        if replaced := [{**env, **stock} for stock in handover["replaced"]]:
+            spec["hooks"]["prestart"] = replaced + (spec["hooks"].get("prestart") or [])

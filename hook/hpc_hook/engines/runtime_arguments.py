@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from hpc_hook.linux.files import read_optional
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -41,3 +43,10 @@ class RuntimeCommand:
             if name in valued:
                 self.options[name] = value if joined or not words else words.pop(0)
         return words
+
+
+def bundle_of_process(pid: int) -> str | None:
+    """The bundle on a running runtime's command line, if it is an absolute path there."""
+    words = (read_optional(f"/proc/{pid}/cmdline") or "").split("\0")[1:-1]
+    bundle = RuntimeCommand(words).options.get("bundle", "")
+    return bundle if bundle.startswith("/") else None

@@ -6,9 +6,10 @@ import os
 
 from hpc_hook import jsontext
 from hpc_hook.container import Container, Engine
-from hpc_hook.edits import Goal
-from hpc_hook.engines import DONE, REFUSE, STAND_ASIDE, Call, oci, user
-from hpc_hook.linux.files import MIB, read_bytes, read_descriptor
+from hpc_hook.edits import INJECT_GPUS, Goal
+from hpc_hook.engines import DONE, REFUSE, STAND_ASIDE, Call, oci, slurm_bundle, user
+from hpc_hook.errors import InputError
+from hpc_hook.linux.files import MIB, read_bytes, read_descriptor, read_optional
 from hpc_hook.linux.ids import this_process
 from hpc_hook.live import Site, first_visit, reach
 from hpc_hook.reports import Report
@@ -25,29 +26,57 @@ HOOKS_ONLY = Engine("hooks.d", ("prestart",))
 
 
 def prestart(call: Call) -> int:
-    state = _read_state()
+    state = _read_state(call)
     handover = oci.read_handover(call.arguments)
     if handover is None:
         return _plan_and_act(state)
     inside = handover["stage"] == oci.INSIDE
     pid = call.caller_pid if inside else state["pid"]
-    site = Site(state["id"], handover["rootfs"], pid, state["bundle"], joined=inside)
-    if not inside and not first_visit(site, handover["stage"], user.identity(pid)):
+    site = Site(state["id"], handover["rootfs"], pid, _scratch(handover, state), joined=inside)
+    site.stock_env = oci.stock_environment(handover)
+    may_repeat = not inside and not slurm_bundle.is_slurms(site.scratch)
+    if may_repeat and not first_visit(site, handover["stage"], user.identity(pid)):
         return DONE
+    if _has_new_injector(handover, state["bundle"]):
+        handover["goals"] = [goal for goal in handover["goals"] if goal["kind"] != INJECT_GPUS]
+        return REFUSE if _act(handover, site).refused else DONE
     progress = _act(handover, site)
     return REFUSE if progress.refused else DONE if progress.injected else STAND_ASIDE
 
 
 def poststop(call: Call) -> int:
-    state = _read_state()
+    state = _read_state(call)
     if handover := oci.read_handover(call.arguments):
-        _act(handover, Site(state["id"], handover["rootfs"], 0, state["bundle"], joined=True))
+        scratch = _scratch(handover, state)
+        _act(handover, Site(state["id"], handover["rootfs"], 0, scratch, joined=True))
     return DONE
 
 
-def _read_state() -> dict[str, Any]:
+def _read_state(call: Call) -> dict[str, Any]:
     state: dict[str, Any] = jsontext.loads(read_descriptor(0, 16 * MIB, "the state"), "the state")
+    if state["bundle"] == "/":
+        # crun says so when the spec has a user namespace and a device.
+        from hpc_hook.engines.runtime_arguments import bundle_of_process
+
+        state["bundle"] = bundle_of_process(call.caller_pid) or ""
     return state
+
+
+def _scratch(handover: dict[str, Any], state: dict[str, Any]) -> str:
+    scratch: str = handover.get("scratch") or state["bundle"]
+    if not scratch:
+        raise InputError("the runtime did not say where the container's bundle is")
+    return scratch
+
+
+def _has_new_injector(handover: dict[str, Any], bundle: str) -> bool:
+    """Whether NVIDIA's runtime edited the spec after us, as at `podman start` it can unforeseen."""
+    if handover.get("nvidia_hooks") is None or not bundle:
+        return False
+    path = f"{bundle}/config.json"
+    text = read_optional(path, oci.MAX_SPEC)
+    spec = oci.parse_spec(os.fsencode(text), path) if text else {}
+    return bool(oci.count_nvidia_hooks(spec) > handover["nvidia_hooks"])
 
 
 def _act(handover: dict[str, Any], site: Site) -> Progress:
@@ -68,12 +97,9 @@ def _act(handover: dict[str, Any], site: Site) -> Progress:
 def _publish(handover: dict[str, Any], site: Site, progress: Progress) -> None:
     start = handover["start"] or _start_in_bundle(site.scratch)
     report = Report(**start["report"])
-    if progress.findings:
-        report.reload()
-        report.add(progress.findings, progress.refused)
-        report.store()
-    if handover["logs"] or progress.refused or (progress.findings and not site.pid):
-        report.log()
+    report.add((), progress.refused)
+    logs = handover["logs"] or progress.refused or bool(progress.findings and not site.pid)
+    report.publish(bool(progress.findings), logs, progress.findings)
     listener = user.still_running(start["listener"])
     heard = listener is not None and user.tell(progress.findings, listener)
     if progress.refused and heard and handover["engine"] == "podman":
@@ -96,7 +122,7 @@ def _start_in_bundle(bundle: str) -> Any:
 def _plan_and_act(state: dict[str, Any]) -> int:
     from hpc_hook.engines.common import Start
 
-    path = os.path.join(state["bundle"], "config.json")
+    path = os.path.join(_scratch({}, state), "config.json")
     spec = oci.parse_spec(read_bytes(path, oci.MAX_SPEC), path)
     if oci.own_hooks(spec):
         return DONE

@@ -73,9 +73,15 @@ def _edit_bundle(call: Call, command: RuntimeCommand) -> int:
     start = Start(_container(spec, bundle, call.arguments[0]), command.container_id)
     wanted = spec
     if start.applies and start.plan.edits:
-        wanted = _edited(call, start.plan)
-        record = _record(call, command, start, wanted)
-        write_atomically(f"{bundle}/{RECORD}", jsontext.dumps(record), 0o600)
+        later = _for_later_steps(call, command, start)
+        if slurm_bundle.is_slurms(bundle):
+            # No record: Slurm runs its copy once, and a failed start would leave one in the spool.
+            wanted = _edited(call, start.plan, later)
+            slurm_bundle.clean_up(bundle).apply(wanted)
+        else:
+            wanted = _edited(call, start.plan, None)
+            record = _record(start.plan, wanted, later)
+            write_atomically(f"{bundle}/{RECORD}", jsontext.dumps(record), 0o600)
     if wanted != found:
         write_atomically(path, jsontext.dumps(wanted))
     if wanted is spec and os.path.exists(f"{bundle}/{RECORD}"):
@@ -94,32 +100,32 @@ def _container(spec: Spec, bundle: str, real_runtime: str) -> Container:
     return container
 
 
-def _edited(call: Call, plan: Plan) -> Spec:
+def _edited(call: Call, plan: Plan, later: dict[str, Any] | None) -> Spec:
     # A plain user's crun leaves its first process undumpable, which closes its namespaces.
     inside = _is_crun(call) and plan.edited.caller.uid != 0
-    spec = oci.edited_spec(plan, call.guard, inside=inside)
-    if slurm_bundle.is_slurms(plan.edited.bundle):
-        slurm_bundle.clean_up(plan.edited.bundle).apply(spec)
-    return spec
+    return oci.edited_spec(plan, call.guard, later, inside)
 
 
 def _is_crun(call: Call) -> bool:
     return "crun" in os.path.basename(call.arguments[0])
 
 
-def _record(call: Call, command: RuntimeCommand, start: Start, edited: Spec) -> dict[str, Any]:
+def _for_later_steps(call: Call, command: RuntimeCommand, start: Start) -> dict[str, Any]:
     log = command.options.get("log") if _is_crun(call) else None
     return {
+        "report": start.report.handover(),
+        "listener": identity(call.caller_pid),
+        "log": log and os.path.abspath(log),
+    }
+
+
+def _record(plan: Plan, edited: Spec, later: dict[str, Any]) -> dict[str, Any]:
+    return {
         "version": RECORD_VERSION,
-        "original": start.plan.edited.asked.spec,
+        "original": plan.edited.asked.spec,
         "edited": edited,
-        "process": [e.to_json() for e in start.plan.edits if isinstance(e, _PROCESS_EDITS)],
-        # Kept out of the spec, so that the same plan gives the same bundle.
-        "start": {
-            "report": start.report.handover(),
-            "listener": identity(call.caller_pid),
-            "log": log and os.path.abspath(log),
-        },
+        "process": [e.to_json() for e in plan.edits if isinstance(e, _PROCESS_EDITS)],
+        "start": later,  # Kept out of the spec, so that the same plan gives the same bundle.
     }
 
 

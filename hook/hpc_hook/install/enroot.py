@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 import shlex
 
+from hpc_hook.engines.enroot_stock import CALL, CALLED, is_as_released
+from hpc_hook.engines.enroot_stock import NAME as STOCK_NAME
 from hpc_hook.errors import InputError
 from hpc_hook.install.context import Context, State
 from hpc_hook.install.tree import Tree
 
 HOOK_NAME = "97-hpc-hook.sh"
-STOCK_NAME = "98-nvidia.sh"
 _EXECUTE = 0o111
+_SHELL = re.compile(r"#!.*[/ ](ba|da)?sh\b")
 
 
 def found(tree: Tree) -> bool:
@@ -41,26 +43,56 @@ def install(context: Context, earlier: State) -> State:
     folder = hooks_folder(tree)
     hook, stock = f"{folder}/{HOOK_NAME}", f"{folder}/{STOCK_NAME}"
     if earlier.get("stock") not in (None, stock):
-        _wake_stock(tree, earlier)
+        _restore_stock(tree, earlier)
         earlier = {}
     file = tree.read(stock)
-    bits = (file and file.mode & _EXECUTE) or earlier.get("stock_execute_bits", 0)
+    # An earlier release made it non-executable. Where the record was lost, our hook still knows.
+    bits = earlier.get("stock_execute_bits", 0)
     if not bits and f"\nstock={shlex.quote(stock)}\n" in (tree.text(hook) or ""):
-        bits = _EXECUTE  # The record was lost, but our hook still knows.
-    # In this order, no start in between is left without an injector.
-    tree.write(hook, context.render("enroot.sh", STOCK=stock if bits else ""), 0o755)
-    if file:
-        tree.chmod(stock, file.mode & ~_EXECUTE)
-    if file and not bits and not earlier:
+        bits = _EXECUTE
+    mode = (file.mode if file.mode & _EXECUTE else file.mode | bits) if file else 0
+    script = context.render("enroot.sh", STOCK=stock if mode & _EXECUTE else "")
+    tree.write(CALLED, script, 0o755)
+    if mode & _EXECUTE:
+        _add_call(context, stock, mode)
+    elif file and not earlier:
         context.note(f"enroot: {stock} was already disabled, and will not serve as a fallback.")
-    return {"files": [hook], "stock": stock if bits else None, "stock_execute_bits": bits}
+    tree.write(hook, script, 0o755)
+    return {"files": [hook], "stock": stock if file else None, "stock_execute_bits": 0}
+
+
+def _add_call(context: Context, stock: str, mode: int) -> None:
+    """Make NVIDIA's hook call ours first.
+
+    One rename then decides who injects, whenever a start listed the hooks. With two files, a start
+    could find neither or both. Ours also runs after the site's hooks that sort before NVIDIA's.
+    """
+    text = _without_call(context.tree.text(stock) or "")
+    first, newline, rest = text.partition("\n")
+    if newline and _SHELL.match(first):
+        context.tree.write(stock, f"{first}\n{CALL}\n{rest}", mode)
+    else:
+        context.tree.chmod(stock, mode)
+    if not is_as_released(text):
+        context.note(
+            f"enroot: {stock} differs from the releases that hpc-hook knows, so it still injects"
+            " the GPUs, and they are not narrowed to a job's. To have hpc-hook do that, move the"
+            " changes to a hook with an earlier name, and run `hpc-hook install --refresh`."
+        )
+
+
+def _without_call(text: str) -> str:
+    return re.sub(rf"^{re.escape(CALLED)} .*\n", "", text, flags=re.M)
 
 
 def uninstall(context: Context, state: State) -> None:
-    _wake_stock(context.tree, state)
+    # A start may have read the line that calls it, and a user's copy of NVIDIA's hook keeps it.
+    context.tree.write(CALLED, "#!/bin/sh\n# hpc-hook was uninstalled.\nexit 76\n", 0o755)
+    _restore_stock(context.tree, state)
 
 
-def _wake_stock(tree: Tree, state: State) -> None:
-    file = tree.read(state["stock"]) if state["stock"] else None
-    if file and not file.mode & _EXECUTE:
-        tree.chmod(state["stock"], file.mode | state["stock_execute_bits"])
+def _restore_stock(tree: Tree, state: State) -> None:
+    stock = state["stock"]
+    if file := stock and tree.read(stock):
+        mode = file.mode if file.mode & _EXECUTE else file.mode | state["stock_execute_bits"]
+        tree.write(stock, _without_call(tree.text(stock) or ""), mode)

@@ -37,7 +37,7 @@ class Record:
     start: str = ""
     audit: bool = False
     # For each engine `files`, which are ours alone, and what else its `uninstall` needs.
-    # enroot has `stock`: NVIDIA's hook if install made it non-executable, else null.
+    # enroot has `stock`: the path of NVIDIA's hook, or null if there is none.
     engines: dict[str, dict[str, Any]] = field(default_factory=dict)
     retired: list[str] = field(default_factory=list)  # Wrappers that only pass through.
     folders: list[str] = field(default_factory=list)  # Those that install made.

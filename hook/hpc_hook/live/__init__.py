@@ -5,17 +5,20 @@ A goal of kind `socket-target` is done by the module `socket_target` here, which
     apply(site, **data)  yields findings; one of severity `error` refuses the start
     NAMESPACE            "mnt" or "net" if it has to run inside that namespace of the container
 
+A goal with `optional=True` gives no error, and if it dies the container just starts.
 The host's / is still in place in the container's mount namespace, with the image at `site.rootfs`.
 """
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import os
 import sys
 
 from hpc_hook.edits import INJECT_GPUS
 from hpc_hook.findings import Finding
 from hpc_hook.linux.files import read_optional, write_atomically
+from hpc_hook.linux.ids import this_process
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,6 +26,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     from hpc_hook.edits import Edit, Goal
+
+_GPU_GOALS = (INJECT_GPUS, "cdi-hooks")
 
 
 class Site:
@@ -48,6 +53,9 @@ def reach(goals: Iterable[Goal], site: Site) -> Progress:
     """A goal that breaks costs the container that goal and no other."""
     progress = Progress()
     for goal in goals:
+        if "seconds" in goal.data:
+            # It has its own time limit, so the guard's alarm is off.
+            _signal.signal(_signal.SIGALRM, _signal.SIG_IGN)
         try:
             module = _module(goal.kind)
             findings = _apply(module, goal, site)
@@ -55,13 +63,19 @@ def reach(goals: Iterable[Goal], site: Site) -> Progress:
             progress.findings.append(failure(goal, error))
             continue
         progress.findings += findings
-        if goal.kind == INJECT_GPUS and not findings:
+        has_error = any(finding.severity == "error" for finding in findings)
+        if goal.kind == INJECT_GPUS and not has_error:
             progress.injected = True
             os.write(1, b"injected")  # So the guard spares the stock hook even if we die now.
-        if goal.changes and any(finding.severity == "error" for finding in findings):
+        if goal.changes and has_error:
             progress.refused = True
             break
     return progress
+
+
+def owes_gpus(goals: Iterable[Goal]) -> bool:
+    """Whether these goals serve a request for GPUs, without which the start must not go on."""
+    return any(goal.kind in _GPU_GOALS and not goal.data.get("optional") for goal in goals)
 
 
 def _module(kind: str) -> Any:
@@ -71,15 +85,29 @@ def _module(kind: str) -> Any:
 
 
 def _apply(module: Any, goal: Goal, site: Site) -> list[Finding]:
-    if site.joined or not hasattr(module, "NAMESPACE"):
+    enters = not site.joined and goal.kind == INJECT_GPUS and _is_nested(site.pid)
+    if not enters and (site.joined or not hasattr(module, "NAMESPACE")):
         return list(module.apply(site, **goal.data))
-    from hpc_hook.linux.namespaces import call_inside
+    from hpc_hook.linux import namespaces
 
     def work() -> object:
+        site.joined = enters  # In the child alone.
         return [finding.to_json() for finding in module.apply(site, **goal.data)], site.notes
 
-    findings, site.notes = call_inside(site.pid, module.NAMESPACE, work)
+    if enters:
+        findings, site.notes = namespaces.call_as_container_root(site.pid, work)
+    else:
+        findings, site.notes = namespaces.call_inside(site.pid, module.NAMESPACE, work)
     return [Finding(**fields) for fields in findings]
+
+
+def _is_nested(pid: int) -> bool:
+    """Whether a rootless container has a user namespace below ours.
+
+    NVIDIA's tool then cannot mount /proc for its ldconfig, unless it starts inside.
+    """
+    own, its = (os.readlink(f"/proc/{process}/ns/user") for process in ("self", pid))
+    return own != its and this_process().rootless
 
 
 def failure(edit: Edit, error: Exception) -> Finding:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import os
 import syslog
 import time
@@ -14,7 +15,7 @@ from hpc_hook.text import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from typing import Any
 
     from hpc_hook.config import Config
@@ -45,7 +46,38 @@ class Report:
         fields = {**self.fields, "findings": findings, "edits": []}
         return {"fields": fields, "folder": self.folder, "keep": self.keep}
 
-    def reload(self) -> None:
+    def publish(self, store: bool, log: bool, later: Sequence[Finding] | None = None) -> None:
+        """Store and log it, without waiting for a folder or a syslog that hangs.
+
+        `later` are the findings of a step that has only the hand-over's brief copy.
+        """
+        if not (store or log):
+            return
+        from hpc_hook.linux.errands import attempt
+
+        self.add(later or ())
+        line = self._line()
+
+        def keep() -> None:
+            if later is not None:
+                refused = self.fields["refused"]
+                self._reload()
+                self.add(later, refused)
+            self._store()
+
+        def record() -> None:
+            # Side by side, as either may hang.
+            sent = _in_thread(lambda: send_to_syslog(*line)) if log and store else None
+            if store:
+                keep()
+            else:
+                send_to_syslog(*line)
+            if sent:
+                sent.acquire()
+
+        attempt(record)
+
+    def _reload(self) -> None:
         """Take the details back from the stored copy. Without one, nothing is stored again."""
         try:
             descriptor = os.open(self._name(), os.O_RDONLY, dir_fd=self._open_folder())
@@ -53,7 +85,7 @@ class Report:
         except (OSError, InputError):
             self.keep = 0
 
-    def store(self) -> None:
+    def _store(self) -> None:
         if not self.keep:
             return
         try:
@@ -66,7 +98,8 @@ class Report:
         except OSError:
             pass  # A full or unwritable folder stops nothing, and syslog still has the line.
 
-    def log(self) -> None:
+    def _line(self) -> tuple[str, str]:
+        """The line for syslog, and its severity."""
         fields, findings = self.fields, self.fields["findings"]
         keys = ("job", "step", "user", "uid", "engine", "container")
         words = {key: fields[key] for key in keys} | {
@@ -76,7 +109,7 @@ class Report:
             "report": fields["id"],
         }
         line = " ".join(f"{key}={_word(str(value)) or '-'}" for key, value in words.items())
-        send_to_syslog(line, min((f["severity"] for f in findings), default="info", key=_rank))
+        return line, min((f["severity"] for f in findings), default="info", key=_rank)
 
     def _name(self) -> str:
         return f"{self.fields['id']}.json"
@@ -136,6 +169,21 @@ def outcome(fields: dict[str, Any]) -> str:
 def send_to_syslog(line: str, severity: str) -> None:
     syslog.openlog("hpc-hook", syslog.LOG_PID, syslog.LOG_USER)
     syslog.syslog(_PRIORITIES[severity], printable(line))
+
+
+def _in_thread(work: Callable[[], None]) -> _thread.LockType:
+    """Start `work`, and return a lock that is free once it is done."""
+    done = _thread.allocate_lock()
+
+    def run() -> None:
+        try:
+            work()
+        finally:
+            done.release()
+
+    done.acquire()
+    _thread.start_new_thread(run, ())
+    return done
 
 
 def _rank(severity: str) -> int:

@@ -59,6 +59,9 @@ def read_report(path: str) -> dict[str, Any]:
             raise InputError(f"{path}: not a file")
         report: dict[str, Any] = jsontext.loads(read_descriptor(descriptor, MAX_SIZE, path), path)
     validate(Document(report, path), SCHEMA)
+    for edit in report["edits"]:
+        if edit["kind"] == "remove-hook" and isinstance(edit.get("hook"), dict):
+            edit["hook"].pop("env", None)  # An earlier release stored the engine's environment.
     return report
 
 

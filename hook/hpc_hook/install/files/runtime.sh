@@ -8,6 +8,10 @@ runtime=@RUNTIME@
 if [ -x "$guard" ]; then
     exec "$guard" @PYTHON@ @START@ runtime "$runtime" "$@"
 fi
+if [ -x /usr/libexec/hpc-hook/guard ]; then
+    # Without Python. Root must still not act on a user's state.
+    exec /usr/libexec/hpc-hook/guard '' '' runtime "$runtime" "$@"
+fi
 
 fallback=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin
 [ "$runtime" != auto ] || runtime="runc crun"
