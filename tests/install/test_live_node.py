@@ -126,13 +126,14 @@ def test_a_docker_container_outlives_an_upgrade_and_an_uninstall(fresh_node):
     assert "persistenced" in node.must(f"docker exec old {ASK}")
 
     assert "1 container(s) have the runtime" in node.must(f"hpc-hook uninstall && rm -r {VENV}")
-    assert node.read("/etc/docker/daemon.json") == daemon_json
     assert node.must(f"docker exec old {ASK}").strip() == "persistenced"
     assert "hpc-hook" not in node.must(f"{start} --rm lab true") and not node.cli_calls()
-    node.must("kill -HUP $(cat /run/docker.pid)")
-    node.wait_for("! docker info | grep hpc-hook")
-    assert node.must(f"docker exec old {ASK}").strip() == "persistenced"
-    node.must("docker rm -f old")
+    node.must("docker kill old")
+    node.start_docker()
+    node.must("docker start old && docker exec old true && docker rm -f old")
+    node.install_package()
+    node.must("hpc-hook uninstall")
+    assert node.read("/etc/docker/daemon.json") == daemon_json
 
 
 def test_what_stays_after_an_uninstall_only_passes_through(node_with_gpu):

@@ -9,7 +9,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from hpc_hook.errors import InputError
-from hpc_hook.install import ENGINES, actions, audit_mode, interpreter, record
+from hpc_hook.install import (
+    ENGINES,
+    actions,
+    audit_mode,
+    interpreter,
+    record,
+    site_config,
+    withdrawal,
+)
 from hpc_hook.install.context import Context
 from hpc_hook.install.tree import Tree
 from hpc_hook.text import printable
@@ -60,8 +68,11 @@ def run(arguments: argparse.Namespace) -> int:
         if not engines:
             print("Nothing is installed, so there is nothing to refresh.")
             return 0
+        site_config.check(context, is_upgrade=arguments.refresh)
         in_audit = arguments.refresh and tree.exists(audit_mode.DROP_IN)
+        in_audit |= audit_mode.goes_on(context, engines)
         actions.install(context, engines, arguments.audit or in_audit)
+        site_config.check_toolkit(context)
         if tree.is_live and not arguments.dry_run:
             interpreter.compile_package()
         ours = [path for state in installed.engines.values() for path in state["files"]]
@@ -111,7 +122,7 @@ def _open_lock(tree: Tree) -> int:
 def finish(context: Context, dry_run: bool, outcome: str) -> None:
     changes = context.tree.changes()
     if not dry_run:
-        context.tree.commit()
+        withdrawal.commit(context)
     for change in changes:
         print(printable(f"{change.verb:<9} {context.tree.root}{change.path}"))
     if dry_run:

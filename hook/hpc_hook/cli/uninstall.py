@@ -16,11 +16,14 @@ def run(arguments: argparse.Namespace) -> int:
     with opened(arguments) as context:
         asked = arguments.engines or context.record.engines
         engines = [engine for engine in context.record.engines if engine in asked]
-        if not engines:
+        if engines:
+            actions.uninstall(context, engines)
+        actions.tidy_up(context)
+        if not engines and not context.tree.changes():
             print(f"hpc-hook is not installed for {', '.join(asked) or 'any engine'}.")
             return 0
-        actions.uninstall(context, engines)
-        finish(context, arguments.dry_run, f"uninstalled from {', '.join(engines)}")
+        outcome = f"uninstalled from {', '.join(engines)}" if engines else "uninstalled"
+        finish(context, arguments.dry_run, outcome)
         if not arguments.dry_run:
             context.tree.prune(context.record.folders)
     return 0

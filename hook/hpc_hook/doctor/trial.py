@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import pwd
 import re
 import shutil
 import tarfile
@@ -106,7 +107,7 @@ class _Trial:
         path = programs.which(program, os.environ.get("PATH") or programs.PATH)
         if path is None:
             raise _Unavailable(f"{program} was not found")
-        return programs.run([os.path.abspath(path), *arguments], _SECONDS, {**os.environ, **env})
+        return programs.run([os.path.abspath(path), *arguments], _SECONDS, {**_own_env(), **env})
 
     def _ask(self, *argv: str) -> None:
         outcome = self._run(*argv)
@@ -115,8 +116,8 @@ class _Trial:
             raise _Unavailable(f"`{' '.join(argv[:2])}` failed: {last[:200]}")
 
     def _podman(self, program: str = "podman") -> programs.Outcome:
-        flags = ["--rm", "--network=none", *self.env_flags, "--rootfs", str(self.rootfs)]
-        return self._run(program, "run", *flags, *self.command)
+        flags = ["--rm", "--pull=never", "--network=none", *self.env_flags]
+        return self._run(program, "run", *flags, "--rootfs", str(self.rootfs), *self.command)
 
     def _podman_hpc(self) -> programs.Outcome:
         return self._podman("podman-hpc")
@@ -126,7 +127,8 @@ class _Trial:
         with tarfile.open(archive, "w") as tar:
             tar.add(self.rootfs, ".")
         self._ask("docker", "import", str(archive), self.name)
-        flags = ["--rm", "--network=none", f"--runtime={docker.RUNTIME}", *self.env_flags]
+        flags = ["--rm", "--pull=never", "--network=none", f"--runtime={docker.RUNTIME}"]
+        flags += self.env_flags
         try:
             return self._run("docker", "run", *flags, self.name, *self.command)
         finally:
@@ -140,7 +142,10 @@ class _Trial:
         )
 
     def _enroot(self) -> programs.Outcome:
-        data = {"ENROOT_DATA_PATH": str(self.folder)}
+        # enroot makes its folders, and their missing parents, for the caller alone. A parent such
+        # as /tmp/enroot is every user's.
+        data = {f"ENROOT_{kind}_PATH": f"{self.folder}/{kind}" for kind in ("RUNTIME", "CACHE")}
+        data["ENROOT_DATA_PATH"] = str(self.folder)
         return self._run("enroot", "start", *self.env_flags, self.name, *self.command, **data)
 
     def _slurm(self) -> programs.Outcome:
@@ -157,6 +162,15 @@ class _Trial:
         wrapper = RUNC_WRAPPER if runtime == "runc" else CRUN_WRAPPER
         state = f"--root={self.folder}/state"
         return self._run(wrapper, state, "run", "--bundle", str(self.folder), self.name)
+
+
+def _own_env() -> dict[str, str]:
+    """Our environment, less another user's folders, which root keeps after `sudo -E` or `su`."""
+    env = dict(os.environ)
+    if os.geteuid() == 0:
+        env = {name: value for name, value in env.items() if not name.startswith("XDG_")}
+        env["HOME"] = pwd.getpwuid(0).pw_dir
+    return env
 
 
 def _build_rootfs(rootfs: Path) -> None:

@@ -22,6 +22,7 @@ from hpc_hook.install import (
     podman_hpc,
     record,
     slurm,
+    withdrawal,
 )
 from hpc_hook.install.context import Context
 from hpc_hook.install.tree import Tree
@@ -77,6 +78,13 @@ def _remove_unused(context: Context, paths: Sequence[str]) -> None:
     for path in paths:
         if path not in used:
             context.tree.remove(path)
+
+
+def tidy_up(context: Context) -> None:
+    """Stage the removal of what an earlier uninstall had to leave for running containers."""
+    withdrawal.stage_leftovers(context.tree)
+    if "docker" not in context.record.engines:
+        docker.drop_unused_runtime(context)
 
 
 def uninstall(context: Context, engines: Sequence[str]) -> None:

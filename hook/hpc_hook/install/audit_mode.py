@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from hpc_hook.config import FOLDER
-from hpc_hook.config.reader import read_sources
 from hpc_hook.errors import InputError
+from hpc_hook.install import site_config
 from hpc_hook.install.context import Context
 
 # The last drop-in wins, and letters sort after digits.
@@ -18,7 +20,7 @@ def start(context: Context) -> None:
         raise InputError(f"a file after {DROP_IN} sets dry_run to false; remove that key")
     context.note(
         "Audit mode is on for every engine: starts are planned and reported, not changed."
-        " See `hpc-hook report --summary`. `hpc-hook install` ends it."
+        " See `hpc-hook report --summary`. `hpc-hook install` with no engine ends it."
     )
 
 
@@ -30,14 +32,15 @@ def end(context: Context) -> None:
         context.note(f"The site's own files in {FOLDER} set dry_run, so no start is changed.")
 
 
+def goes_on(context: Context, engines: Sequence[str]) -> bool:
+    """Whether an audit outlasts this install, because it has an engine that was not asked for."""
+    left_out = [name for name in context.record.engines if name not in engines]
+    return bool(context.named and left_out and context.tree.exists(DROP_IN))
+
+
 def _effective_dry_run(context: Context) -> bool | None:
-    """None: the config is broken, which is no reason to hold up an upgrade."""
-    tree = context.tree
-    drop_ins = [path for path in tree.files_in(f"{FOLDER}/config.d", ".yaml") if "/." not in path]
-    files = {path: tree.read(path) for path in (f"{FOLDER}/config.yaml", *drop_ins)}
+    """None if the config is broken."""
     try:
-        values, _ = read_sources([(path, file.data) for path, file in files.items() if file])
-    except InputError as error:
-        context.note("Containers start without the hook until this is corrected:", str(error))
+        return bool(site_config.read(context.tree)[0].get("dry_run"))
+    except InputError:
         return None
-    return bool(values.get("dry_run"))

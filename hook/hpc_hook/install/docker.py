@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from hpc_hook.errors import InputError
 from hpc_hook.install import json_members
 from hpc_hook.install.context import Context, State
-from hpc_hook.install.libexec import RUNTIME_WRAPPER
+from hpc_hook.install.libexec import RUNTIME_WRAPPER, is_retired
 from hpc_hook.install.tree import Tree
 from hpc_hook.linux.files import read_optional
 
@@ -72,32 +75,68 @@ def uninstall(context: Context, state: State) -> None:
     settings = read_settings(tree)
     if RUNTIME not in settings.get("runtimes", {}):
         return
-    text = _without_runtime(tree.text(DAEMON_JSON) or "", settings, state["made"])
-    if not text and "file" in state["made"]:
+    text = tree.text(DAEMON_JSON) or ""
+    was_default = settings.get("default-runtime") == RUNTIME
+    if was_default:
+        _rewrite(tree, json_members.drop(text, text.index("{"), "default-runtime"))
+        context.note(f'docker: "default-runtime": "{RUNTIME}" is removed.')
+    names = _containers_of_runtime(tree, settings)
+    # Until it is reloaded, a running daemon gives its default to every new container.
+    if names or (was_default and _daemon_commands(tree)):
+        shown = ", ".join([*names[:_SHOWN_CONTAINERS], *["..."] * bool(names[_SHOWN_CONTAINERS:])])
+        context.note(
+            f"docker: {len(names)} container(s) have the runtime {RUNTIME} ({shown or 'so far'})."
+            " So that they can start again, it stays in daemon.json, and is now the plain runtime."
+            " Once none has it, run `hpc-hook uninstall` again."
+        )
+    else:
+        _drop_runtime(tree, settings, state["made"])
+    if was_default or not names:
+        context.note("docker: reload it, to read daemon.json:", _RELOAD)
+
+
+def drop_unused_runtime(context: Context) -> None:
+    """Remove the runtime that an earlier uninstall kept, once no container names it."""
+    tree = context.tree
+    if any(change.path == DAEMON_JSON for change in tree.changes()):
+        return
+    try:
+        settings = read_settings(tree)
+    except (InputError, OSError):
+        return  # The hook is not installed for Docker, so the file is not our concern.
+    is_kept = settings.get("runtimes", {}).get(RUNTIME) == _ENTRY
+    is_kept &= settings.get("default-runtime") != RUNTIME and is_retired(tree, RUNTIME_WRAPPER)
+    if is_kept and not _containers_of_runtime(tree, settings):
+        _drop_runtime(tree, settings, made=[])
+        context.note("docker: reload it, to read daemon.json:", _RELOAD)
+
+
+def _drop_runtime(tree: Tree, settings: dict[str, Any], made: list[str]) -> None:
+    text = _without_runtime(tree.text(DAEMON_JSON) or "", settings, made)
+    if not text and "file" in made:
         tree.remove(DAEMON_JSON)
     else:
         _rewrite(tree, text)
-    if settings.get("default-runtime") == RUNTIME:
-        context.note(f'docker: "default-runtime": "{RUNTIME}" is removed too.')
-    if names := _containers_of_runtime(tree, settings):
-        shown = ", ".join(names[:_SHOWN_CONTAINERS]) + (
-            ", ..." if names[_SHOWN_CONTAINERS:] else ""
-        )
-        context.note(
-            f"docker: {len(names)} container(s) have the runtime {RUNTIME}: {shown}. They keep"
-            " running, but cannot be started again once Docker has read daemon.json."
-            ' Recreate them first, or put this back in "runtimes":',
-            f'"{RUNTIME}": {json.dumps(_ENTRY)}',
-        )
-    context.note("docker: reload it, to forget the runtime:", _RELOAD)
+
+
+def _daemon_commands(tree: Tree) -> list[str]:
+    """The command lines of the dockerds that run on this node."""
+    processes = psutil.process_iter(["name"]) if tree.is_live else ()
+    pids = [process.pid for process in processes if process.info["name"] == "dockerd"]
+    return [read_optional(f"/proc/{pid}/cmdline") or "" for pid in pids]
 
 
 def _containers_of_runtime(tree: Tree, settings: dict[str, Any]) -> list[str]:
     """Their short ids, from dockerd's own files, as it may not be running."""
-    folder = Path(tree.locate(f"{settings.get('data-root', '/var/lib/docker')}/containers"))
+    roots = {str(settings.get("data-root", "/var/lib/docker"))}
+    roots.update(re.findall("--data-root[=\0]([^\0]+)", "".join(_daemon_commands(tree))))
+    # With userns-remap they are one folder further down.
+    patterns = ("containers/*/hostconfig.json", "[0-9]*.[0-9]*/containers/*/hostconfig.json")
     return sorted(
         path.parent.name[:12]
-        for path in folder.glob("*/hostconfig.json")
+        for root in roots
+        for pattern in patterns
+        for path in Path(tree.locate(root)).glob(pattern)
         if f'"Runtime":"{RUNTIME}"' in (read_optional(str(path)) or "")
     )
 
@@ -107,9 +146,6 @@ def _without_runtime(text: str, settings: dict[str, Any], made: list[str]) -> st
     text = json_members.drop(text, _runtimes_brace(text), RUNTIME)
     if "runtimes" in made and len(settings["runtimes"]) == 1:
         text = json_members.drop(text, top, "runtimes")
-    if settings.get("default-runtime") == RUNTIME:
-        # dockerd does not start with a default that is not registered.
-        text = json_members.drop(text, top, "default-runtime")
     return text[:top] if "object" in made and text[top:] == _EMPTY_OBJECT else text
 
 

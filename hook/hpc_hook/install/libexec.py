@@ -9,6 +9,7 @@ from pathlib import Path
 from hpc_hook.engines import GUARD
 from hpc_hook.install import INSTALLED_GUARD, LIBEXEC
 from hpc_hook.install.context import Context
+from hpc_hook.install.tree import Tree
 
 RUNTIME_WRAPPER = f"{LIBEXEC}/hpc-hook-runtime"
 RUNC_WRAPPER = f"{LIBEXEC}/hpc-hook-runc"
@@ -44,6 +45,10 @@ def wrapper_text(context: Context, runtime: str, guard: str) -> str:
     text = context.render("runtime.sh", GUARD=guard, RUNTIME=runtime)
     # Only the wrapper that names no runtime lets its caller choose one.
     return text.replace("\nruntime=auto\n", "\nruntime=${HPC_HOOK_RUNTIME:-auto}\n")
+
+
+def is_retired(tree: Tree, wrapper: str) -> bool:
+    return "\nguard=''\n" in (tree.text(wrapper) or "")
 
 
 def retire(context: Context) -> None:

@@ -1,0 +1,68 @@
+"""What `install` makes of the site's config, its audit, config.toml and enroot's NVIDIA hook."""
+
+import pytest
+
+from hpc_hook.engines.enroot_stock import CALL
+from hpc_hook.install import audit_mode, record
+
+CONFIG = "/etc/hpc-hook/config.d/site.yaml"
+TOOLKIT = "/etc/nvidia-container-runtime/config.toml"
+STOCK, OURS = "/etc/enroot/hooks.d/98-nvidia.sh", "/etc/enroot/hooks.d/97-hpc-hook.sh"
+SCRIPT = "#! /usr/bin/env bash\n\nexec nvidia-container-cli configure\n"
+
+
+def test_an_unknown_key_stops_an_install_but_no_upgrade(image):
+    image.run("install docker")
+    image.write(CONFIG, "rules:\n  ptrace: {max_levle: warn}\n")
+    before = image.state()
+    assert "line 2: rules.ptrace.max_levle: unknown key" in image.run("install slurm", status=2)
+    assert image.state() == before
+    assert "max_levle" in image.run("install --refresh")
+
+
+@pytest.mark.parametrize("end", ["install", "install docker slurm"])
+def test_an_audit_goes_on_until_all_of_its_engines_are_asked_for(image, end):
+    image.run("install --audit docker")
+    for _ in range(2):
+        assert "Audit mode is on" in image.run("install slurm")
+        assert image.path(audit_mode.DROP_IN).exists()
+    assert "Audit mode is off" in image.run(end)
+    assert not image.path(audit_mode.DROP_IN).exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('[nvidia-container-cli]\r\nldconfig = "/sbin/ldconfig"\r\n', "'@/sbin/ldconfig'"),
+        ("[nvidia-container-cli\n", TOOLKIT),
+    ],
+)
+def test_a_toolkit_config_that_the_hook_would_refuse_is_named(image, text, words):
+    image.write(TOOLKIT, text)
+    assert "toolkit-config-invalid" not in image.run("install enroot")
+    output = image.run("install docker")
+    assert "[toolkit-config-invalid]" in output and words in output
+    image.write(TOOLKIT, '\ufeff[nvidia-container-cli]\nldconfig = "@/sbin/ldconfig"\n')
+    assert "toolkit-config-invalid" not in image.run("install docker")
+
+
+def test_nvidias_hook_gains_one_line_and_keeps_the_sites_edits(image):
+    image.write(STOCK, SCRIPT, 0o750)
+    assert "differs from the releases" in image.run("install enroot")
+    assert image.read(STOCK) == SCRIPT.replace("\n", f"\n{CALL}\n", 1)
+    image.write(STOCK, image.read(STOCK) + "# ours\n", 0o750)
+    image.run("uninstall")
+    assert image.read(STOCK) == SCRIPT + "# ours\n"
+    assert image.path(STOCK).stat().st_mode & 0o777 == 0o750
+
+
+@pytest.mark.parametrize("command", ["install --refresh", "uninstall"])
+def test_the_hook_that_the_first_release_made_non_executable_is_woken(image, command):
+    image.write(STOCK, SCRIPT, 0o644)
+    image.write(OURS, f"#!/bin/sh\nstock={STOCK}\n", 0o755)
+    enroot = f'{{"files": ["{OURS}"], "stock": "{STOCK}", "stock_execute_bits": 73}}'
+    head = '"version": 1, "release": "0.1.0", "python": "/p", "start": "/s"'
+    image.write(record.PATH, f'{{{head}, "engines": {{"enroot": {enroot}}}}}')
+    image.run(command)
+    assert image.path(STOCK).stat().st_mode & 0o777 == 0o755
+    assert (CALL in image.read(STOCK)) == image.path(OURS).exists() == (command != "uninstall")
