@@ -3,13 +3,18 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/ready
 
-.PHONY: demo test test-other-release lint bench deb rpm docs clean packages-demo packages-test
+.PHONY: demo test test-quick test-other-release lint bench deb rpm docs clean
+.PHONY: packages-demo packages-test
 
 demo: packages-demo $(READY)
 	@PYTHONPATH=tests $(BIN)/python examples/demo.py
 
 test: packages-test $(READY)
 	$(BIN)/python -m pytest $(TESTS)
+
+# The tests that boot no node and build no package.
+test-quick: $(READY)
+	$(BIN)/python -m pytest -q -rfE --quick --ignore=tests/packaging $(TESTS)
 
 # On Debian 12 that is Debian 13, and the other way round.
 test-other-release:

@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from lab import Node, needs
+from lab import Node, guest, needs
 
 settings.register_profile(
     "seeded",
@@ -13,6 +13,22 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="skip what needs a node or a guest")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_boot_if_quick(request):
+    def skip(*_arguments, **_options):
+        pytest.skip("--quick boots nothing")
+
+    with pytest.MonkeyPatch.context() as patch:
+        if request.config.getoption("quick"):
+            patch.setattr(Node, "__init__", skip)
+            patch.setattr(guest, "kernel", skip)
+        yield
 
 
 def boot():
