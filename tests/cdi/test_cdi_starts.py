@@ -154,7 +154,7 @@ def test_a_stale_spec_is_named_where_podman_applied_it(site):
     site.must("mknod -m 666 /dev/kfd c 1 5")
     mounts = [{"hostPath": LIBRARY, "containerPath": "/lib/x.so", "options": ["bind"]}]
     device = {"name": "0", "containerEdits": {"deviceNodes": [{"path": "/dev/kfd"}]}}
-    spec = {"cdiVersion": "0.3.0", "kind": "amd.com/gpu", "devices": [device]}
+    spec = {"cdiVersion": "0.5.0", "kind": "amd.com/gpu", "devices": [device]}
     site.write("/etc/cdi/widget.yaml", json.dumps({**spec, "containerEdits": {"mounts": mounts}}))
     line = "podman run --rm --device amd.com/gpu=0 lab cat /lib/x.so"
     assert site.must(line, user=True) == "library\n"

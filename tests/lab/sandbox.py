@@ -25,6 +25,7 @@ JOIN_CGROUP = 'echo 0 > "$0/node/cgroup.procs" && exec "$@"'
 QUEUE_NOTICE = re.compile(
     r"^srun: job \d+ (queued and waiting for|has been allocated) resources\n", re.MULTILINE
 )
+CONMON_LINE = re.compile(r"<\d+>[\w :]*\bconmon(\[\d+\])?: ")
 
 
 def start_holder(binds):
@@ -117,7 +118,8 @@ class Sandbox:
         self.must(command, **options)
 
     def syslog(self):
-        return self._syslog.lines()
+        """The lines so far, without those that newer conmons add after every start."""
+        return [line for line in self._syslog.lines() if not CONMON_LINE.match(line)]
 
     def path(self, path):
         """The node's file, from outside. Links are followed here, as the node would follow them:

@@ -166,18 +166,23 @@ def test_podmans_bridge_is_named_where_the_master_is_on_another_node(node):
     node.import_image("podman")
     node.must("hpc-hook install podman")
     node.must("podman run --rm -e MASTER_ADDR=10.77.0.2 lab true", env=ONE_NODE)
-    assert "cni-podman0" in findings(node)["bridge-address-advertised"]["evidence"][0]
+    bridge = node.must("podman network inspect -f '{{.NetworkInterface}}' podman").strip()
+    assert findings(node)["bridge-address-advertised"]["evidence"][0].endswith(f" {bridge}")
     node.must("podman run --rm -e MASTER_ADDR=10.88.0.200 lab true", env=ONE_NODE)
     assert findings(node) == {}
 
 
-def test_a_rootless_network_is_not_judged_before_it_is_attached(node):
+@pytest.mark.parametrize("network", ["", "--network=slirp4netns"])
+def test_a_rootless_network_is_not_judged_before_it_is_attached(node, network):
+    """The default is slirp4netns or, from podman 5 on, pasta."""
     node.import_image("podman", user=True)
     node.must("hpc-hook install podman")
-    run = "podman run --rm -e MASTER_ADDR=10.0.2.100 -e GLOO_SOCKET_IFNAME=tap0"
-    node.must(f"{run} lab true", user=True, env=ONE_NODE)
+    links = node.must(f"podman run --rm {network} lab ip -o -4 address", user=True)
+    _, name, _, address = links.splitlines()[-1].partition("/")[0].split()
+    run = f"podman run --rm -e MASTER_ADDR={address} -e GLOO_SOCKET_IFNAME={name}"
+    node.must(f"{run} {network} lab true", user=True, env=ONE_NODE)
     assert findings(node, user=True) == {}
-    node.must(f"{run} lab true", user=True, env=TWO_NODES)
+    node.must(f"{run} {network} lab true", user=True, env=TWO_NODES)
     assert "slirp4netns" in evidence(findings(node, user=True), "bridge-address-advertised")
     node.must(f"{run} --network=none lab true", user=True, env=ONE_NODE)
     assert {*findings(node, user=True)} == {
