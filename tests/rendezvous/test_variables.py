@@ -43,6 +43,12 @@ def test_a_variable_that_is_set_stays_and_an_exported_one_is_used():
     assert (env["WORLD_SIZE"], env["LOCAL_RANK"]) == ("16", "3")
 
 
+def test_a_step_of_one_task_gets_no_rank_variable():
+    env = plan(launcher={"SLURM_STEP_NUM_TASKS": "1", "SLURM_STEP_NUM_NODES": "1"}).edited.env
+    assert "MASTER_PORT" in env
+    assert not {"RANK", "LOCAL_RANK", "WORLD_SIZE"} & {*env}
+
+
 def test_under_pyxis_the_users_variables_stay_and_no_rank_is_shared():
     container = b.enroot_container(launcher={**STEP, "MASTER_PORT": "5"}, pyxis=True)
     (edit,) = b.plan_of(container, only=["rendezvous"]).edits

@@ -60,7 +60,7 @@ class Rendezvous:
         wanted = {
             "MASTER_ADDR": master,
             "MASTER_PORT": str(port),
-            **variables.ranks(self.container),
+            **variables.ranks(self.container, self.step),
         }
         if not self.private:
             chosen = self.env.get("MASTER_ADDR") or self.container.launcher.get("MASTER_ADDR")

@@ -31,7 +31,10 @@ def master(container: Container, host: Host) -> str:
     return hosts.look_up(netns.hosts_file(host, hosts.PATH), name) or name
 
 
-def ranks(container: Container) -> dict[str, str]:
+def ranks(container: Container, step: Step) -> dict[str, str]:
+    """A single task may be a launcher: Lightning starts no workers where it finds LOCAL_RANK."""
+    if step.tasks == 1:
+        return {}
     names = {"WORLD_SIZE": "SLURM_STEP_NUM_TASKS"}
     if container.engine.per_task:
         names |= {"RANK": "SLURM_PROCID", "LOCAL_RANK": "SLURM_LOCALID"}
