@@ -31,7 +31,8 @@ class BuildLibrary(build_ext):
     def build_extension(self, extension):
         target = self.get_ext_fullpath(extension.name)
         self.mkpath(os.path.dirname(target))
-        subprocess.run([*COMPILER, *FLAGS, "-o", target, *extension.sources], check=True)
+        flags = [*FLAGS, *extension.extra_compile_args]
+        subprocess.run([*COMPILER, *flags, "-o", target, *extension.sources], check=True)
 
 
 def wheel_command():
@@ -50,7 +51,11 @@ def wheel_command():
     return {"bdist_wheel": WheelForAnyPython}
 
 
+SOURCES = sorted(glob.glob("hook/preload/*.c"))
 setup(
-    ext_modules=[Extension("hpc_hook.preload.libhpc-hook", sorted(glob.glob("hook/preload/*.c")))],
+    ext_modules=[
+        Extension("hpc_hook.preload.libhpc-hook", SOURCES),
+        Extension("hpc_hook.preload.libhpc-hook-kcmp", SOURCES, extra_compile_args=["-DWITH_KCMP"]),
+    ],
     cmdclass={"build_ext": BuildLibrary, **wheel_command()},
 )

@@ -1,53 +1,13 @@
 /* A PMIx client sends its own geteuid() and getegid(), and the server drops it unless they are the
- * job's. So libpmix gets the job's ids, and every other caller the true ones. */
+ * job's. So libpmix gets the job's ids, and every other caller the true ones. Where the server
+ * cannot be reached at all, the same call ends a rank before it can run as a world of one. */
 #include "preload.h"
 
 #include <stdlib.h>
 
 #pragma weak getenv
 
-enum { NAME_SIZE = 24, KNOWN_CALLERS = 61 };
-
-/* A line of /proc/self/maps, "START-END ... /FOLDER/NAME", as far as it has been read. */
-struct mapping {
-  size_t bounds[2], field, name_length;
-  char name[NAME_SIZE];
-};
-
-static int hex_digit(char digit) { return digit > '9' ? digit - 'a' + 10 : digit - '0'; }
-
-static void add_character(struct mapping *line, char next) {
-  if (line->field < 2 && (next == '-' || next == ' '))
-    line->field++;
-  else if (line->field < 2)
-    line->bounds[line->field] = line->bounds[line->field] * 16 + hex_digit(next);
-  else if (next == '/')
-    line->name_length = 0;
-  else if (line->name_length < NAME_SIZE - 1)
-    line->name[line->name_length++] = next;
-  line->name[line->name_length] = '\0';
-}
-
-static void clear(struct mapping *line) {
-  line->bounds[0] = line->bounds[1] = line->field = line->name_length = 0;
-}
-
-/* dl_iterate_phdr would be quicker, but its lock can stay taken for ever in the child of a fork. */
-static bool find_mapping(long maps, size_t address, struct mapping *line) {
-  char chunk[512];
-  clear(line);
-  for (long length; (length = syscall(SYS_read, maps, chunk, sizeof chunk)) > 0;) {
-    for (long i = 0; i < length; i++) {
-      if (chunk[i] != '\n')
-        add_character(line, chunk[i]);
-      else if (line->bounds[0] <= address && address < line->bounds[1])
-        return true;
-      else
-        clear(line);
-    }
-  }
-  return false;
-}
+enum { KNOWN_CALLERS = 61 };
 
 /* The library, its security plug-ins, and the copy that Open MPI 4 can embed. */
 static bool is_pmix_file(const char *name) {
@@ -61,25 +21,38 @@ static bool is_in_pmix(size_t address) {
   size_t *slot = &known[address % KNOWN_CALLERS], entry = __atomic_load_n(slot, __ATOMIC_RELAXED);
   if (entry >> 1 == address) return entry & 1;
 
-  struct mapping line;
-  long maps = open_to_read("/proc/self/maps");
-  if (maps < 0) return false;
-  bool answer = find_mapping(maps, address, &line) && is_pmix_file(line.name);
-  syscall(SYS_close, maps);
+  int answer = has_mapping(address, is_pmix_file);
+  if (answer == UNSET) return false;
   __atomic_store_n(slot, address << 1 | answer, __ATOMIC_RELAXED);
   return answer;
 }
 
 /* An mpirun inside the container has a server of its own, which expects the container's ids. */
-static bool belongs_to_launcher(void) {
-  const char *name = getenv ? getenv("PMIX_NAMESPACE") : NULL;
+static bool belongs_to_launcher(const char *name) {
   return !name || after(name, settings()->pmix_namespace);
+}
+
+/* No launcher has one of these loaded, though it too calls libpmix. */
+static bool is_mpi_file(const char *name) { return after(name, "libmpi"); }
+
+/* Asking for the ids is among the first things that PMIx_Init does. */
+static void refuse_if_rank(void) {
+  const char *text = settings()->refusal;
+  size_t length = 0;
+  while (text[length]) length++;
+  if (!length || has_mapping(ANYWHERE, is_mpi_file) != true) return;
+  syscall(SYS_write, (long)STDERR_FILENO, text, length);
+  syscall(SYS_exit_group, 1L);
 }
 
 static long id_for(void *caller, long call) {
   int saved = errno;
   long id = call == SYS_geteuid ? settings()->uid : settings()->gid;
-  if (id == UNSET || !is_in_pmix((size_t)caller) || !belongs_to_launcher()) id = syscall(call);
+  bool is_client = (id != UNSET || settings()->refusal[0]) && is_in_pmix((size_t)caller);
+  const char *name = is_client && getenv ? getenv("PMIX_NAMESPACE") : NULL;
+  is_client = is_client && belongs_to_launcher(name);
+  if (is_client && name) refuse_if_rank();
+  if (!is_client || id == UNSET) id = syscall(call);
   errno = saved;
   return id;
 }

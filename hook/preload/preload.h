@@ -1,7 +1,7 @@
 /* This library is loaded into every program of a container, so it must never break one.
  *
  * It links no C library, and so one binary serves glibc and musl. What it borrows from the
- * program's is declared weak. It allocates nothing, prints nothing and leaves errno as it was.
+ * program's is declared weak. It allocates nothing and leaves errno as it was.
  * Once loaded it takes no lock, because it also runs in signal handlers and after a fork. */
 #pragma once
 #define _GNU_SOURCE
@@ -18,7 +18,7 @@
 #define EXPORTED __attribute__((visibility("default")))
 #define UNSET (-1L)
 
-enum { LONGEST_PATH = 512 };
+enum { LONGEST_PATH = 512, PATH_SIZE = 48 };
 
 enum ptracer {
   PTRACER_NONE,
@@ -31,6 +31,7 @@ struct settings {
   enum ptracer ptracer;
   long uid, gid;
   char pmix_namespace[256]; /* How the names of the launcher's PMIx namespaces begin. */
+  char refusal[768];        /* What a rank says as it ends, if it cannot reach the server. */
   char path[LONGEST_PATH];  /* The file that these were read from. */
 };
 
@@ -40,12 +41,18 @@ void grant_in_every_process(void);
  * UNSET if /proc cannot tell. */
 long root_of_tree(bool own_pid_namespace);
 
+#define ANYWHERE 0
+/* Whether a file whose name passes the test is mapped at the address. UNSET if /proc cannot tell. */
+int has_mapping(size_t address, bool (*test)(const char *name));
+
 /* What follows `prefix` in `text`, or NULL if it begins otherwise. */
 const char *after(const char *text, const char *prefix);
 /* The decimal number at the start of `text`, or UNSET. */
 long number(const char *text);
 /* Copies `text` with its NUL, and returns the place of that NUL. */
 char *append(char *place, const char *text);
+/* Writes "/proc/PID" and the name, in at most PATH_SIZE bytes. Returns the end of the path. */
+char *proc_path(char *path, long pid, const char *name);
 long open_to_read(const char *path);
 /* The start of a file as a string, which is empty on any error. */
 void read_start(const char *path, char *text, size_t size);

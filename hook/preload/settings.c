@@ -9,7 +9,7 @@
 #pragma weak getauxval
 
 #define FILE_NAME "settings"
-enum { LONGEST_FILE = 1024 };
+enum { LONGEST_FILE = 2048 };
 
 static struct settings current = {.uid = UNSET, .gid = UNSET};
 
@@ -43,6 +43,10 @@ static void take(const char *line, size_t length) {
   if ((value = after(line, "gid="))) current.gid = number(value);
   if ((value = after(line, "namespace=")) && length < sizeof current.pmix_namespace)
     append(current.pmix_namespace, value);
+  static char *refusal_end = current.refusal;
+  size_t room = current.refusal + sizeof current.refusal - refusal_end;
+  if ((value = after(line, "refusal=")) && length < room)
+    refusal_end = append(append(refusal_end, value), "\n");
 }
 
 static void load(void) {

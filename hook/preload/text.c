@@ -36,3 +36,11 @@ void read_start(const char *path, char *text, size_t size) {
   }
   text[length > 0 ? length : 0] = '\0';
 }
+
+char *proc_path(char *path, long pid, const char *name) {
+  char digits[24], *first = digits + sizeof digits - 1;
+  *first = '\0';
+  do *--first = '0' + pid % 10;
+  while (pid /= 10);
+  return append(append(append(path, "/proc/"), first), name);
+}

@@ -7,7 +7,7 @@
 
 #include <sys/stat.h>
 
-enum { MOST_ANCESTORS = 256, PATH_SIZE = 48, LINK_SIZE = 32, STAT_SIZE = 128 };
+enum { MOST_ANCESTORS = 256, LINK_SIZE = 32, STAT_SIZE = 128 };
 /* A line of /proc/PID/stat is "PID (NAME) STATE PARENT GROUP SESSION ...". */
 enum { PARENT_FIELD = 2, SESSION_FIELD = 4 };
 
@@ -21,15 +21,6 @@ struct mark {
   const char *entry, *rest; /* Its path below /proc/PID, in two parts. */
   struct stat file;
 };
-
-/* Returns the end of the path. */
-static char *proc_path(char *path, long pid, const char *name) {
-  char digits[24], *first = digits + sizeof digits - 1;
-  *first = '\0';
-  do *--first = '0' + pid % 10;
-  while (pid /= 10);
-  return append(append(append(path, "/proc/"), first), name);
-}
 
 static long field_after(const char *name_end, int field) {
   while (*name_end && field) field -= *name_end++ == ' ';

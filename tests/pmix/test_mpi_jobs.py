@@ -1,9 +1,11 @@
 """Open MPI under real Slurm and mpirun. `allreduce` checks the world size and a 4 MiB message."""
 
+import json
 import re
 
 import pytest
 
+from hpc_hook.preload import FOLDER, LIST
 from lab import IMAGE, PODMAN_CRUN, PYXIS_IMAGE, UID, needs
 
 pytestmark = [needs.program("mpicc"), needs.program("srun")]
@@ -12,6 +14,7 @@ SRUN = "srun --mpi=pmix"
 PODMAN = "podman run --rm"
 FULL = "HPC_HOOK_PMIX=full"
 NAMESPACES = "readlink /proc/self/ns/net; readlink /proc/self/ns/pid"
+LISTING = """sh -c 'env; find / -xdev -exec stat -c "%F %n" {} +'"""
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +98,9 @@ def test_mpirun_serves_as_the_launcher(job, start):
 
 def test_an_mpirun_inside_the_container_keeps_working(job):
     tools = "-v /usr:/usr:ro -v /opt/lab:/opt/lab:ro"
-    mpirun = "orterun --mca plm_rsh_agent false --allow-run-as-root --oversubscribe -n 3"
+    mpirun = (
+        "/usr/bin/mpirun.openmpi --mca plm_rsh_agent false --allow-run-as-root --oversubscribe -n 3"
+    )
     line = f"{SRUN} -n1 {PODMAN} --network=host {tools} lab {mpirun} {IMAGE}/usr/bin/allreduce 3"
     assert job(line).count("PASS") == 3
 
@@ -103,9 +108,10 @@ def test_an_mpirun_inside_the_container_keeps_working(job):
 def test_the_images_environment_joins_no_namespace(job):
     job(f"tar -C {IMAGE} -c . | podman import -c 'ENV {FULL}' - eager")
     hosts = job(NAMESPACES).split()
-    inside = job(f"{SRUN} -n1 {PODMAN} eager sh -c '{NAMESPACES}'").split()
+    inside = job(f"srun -n1 {PODMAN} eager sh -c '{NAMESPACES}'").split()
     assert len(inside) == 2
     assert not set(inside) & set(hosts)
+    assert hosts[1] not in job(f"{SRUN} -n1 {PODMAN} eager sh -c '{NAMESPACES}'")
     assert job(f"{FULL} {SRUN} -n1 {PODMAN} eager sh -c '{NAMESPACES}'").split() == hosts
 
 
@@ -117,17 +123,53 @@ def test_only_the_steps_folders_and_no_secret_enter_the_container(job):
     assert folders == ["/run/slurm/spool-n1/pmix.STEP", f"/tmp/spmix_appdir_{UID}_STEP"]
 
 
-def test_an_unreachable_server_gives_one_warning_for_the_step(job):
-    output = job(f"{SRUN} -N2 -n3 {PODMAN} lab true")
+@pytest.mark.parametrize("podman", [PODMAN, f"{PODMAN_CRUN} run --rm --env-host"])
+def test_a_job_that_asked_is_one_world_with_no_flag(job, podman):
+    # The program's own -p publishes no port.
+    script = "[ $(hostname) = n${PMIX_HOSTNAME#n} ] && exec allreduce 3"
+    assert_passed(job(f"{SRUN} -N2 -n3 {podman} lab sh -c '{script}' -p"), 3)
+
+
+def test_a_published_port_keeps_its_network_and_the_step_gets_one_warning(job):
+    output = job(f"{SRUN} -N2 -n2 {PODMAN} -p 127.0.0.1:8080:80 lab readlink /proc/self/ns/net")
     assert output.count("[pmix-server-unreachable]") == 1
-    assert "--network=host" in output
+    assert len(set(re.findall(r"net:\S+", output + job(NAMESPACES)))) == 3
 
 
-def test_a_container_that_wants_an_unreachable_server_is_refused(node, job):
-    result = node.run(f"{SRUN} -N1 -n2 {PODMAN} -e 'PMIX_*' lab echo started", user=True)
-    assert result.returncode not in (0, 124)
-    assert "error: the MPI library cannot reach" in result.stdout
-    assert "started" not in result.stdout
+@pytest.mark.parametrize("flag", ["--network=none", "--userns=keep-id"])
+def test_in_a_network_that_stays_mpi_init_fails_with_the_cause(node, job, flag):
+    result = node.run(f"{SRUN} -N1 -n2 {PODMAN} {flag} lab allreduce 1", user=True)
+    assert result.returncode == 1
+    assert result.stdout.count("hpc-hook: error: the MPI library cannot reach") == 2
+    assert "size=" not in result.stdout
+    explained = node.must("hpc-hook explain --json -", stdin=result.stdout)
+    assert json.loads(explained)["findings"][0]["id"] == "pmix-server-unreachable"
+
+
+def test_an_image_whose_tmp_is_a_link_into_a_read_only_volume_starts(job):
+    job(f"mkdir -p ~/linked/data/tmp ~/volume/tmp && tar -C {IMAGE} -c . | tar -C ~/linked -xp")
+    job("rmdir ~/linked/tmp && ln -s /data/tmp ~/linked/tmp")
+    start = f"{SRUN} -N1 -n2 {PODMAN} -v ~/volume:/data:ro --rootfs ~/linked"
+    assert job(f"{start} echo started") == "started\n" * 2
+
+
+def test_what_podman_commit_keeps_is_empty_and_has_no_effect(job):
+    for name, hook in (("plain", "off"), ("hooked", "on")):
+        job(f"HPC_HOOK={hook} {SRUN} -n1 -w n1 podman run --name {name} lab true")
+        job(f"podman commit -q {name} {name} && podman rm {name}")
+    show = "--hostname=same --network=none"
+    plain, hooked = (job(f"{PODMAN} {show} {name} {LISTING}") for name in ("plain", "hooked"))
+    kept = {
+        re.sub(r"\d+\.0", "STEP", line) for line in {*hooked.split("\n")} - {*plain.split("\n")}
+    }
+    assert kept == {
+        "directory /.hpc-hook",
+        "regular empty file /etc/ld.so.preload",
+        "directory /run/slurm",
+        "directory /run/slurm/spool-n1",
+        f"directory /tmp/spmix_appdir_{UID}_STEP",
+    }
+    assert_passed(job(f"{SRUN} -N1 -w n1 -n2 {PODMAN} hooked allreduce"), 2)
 
 
 def test_the_remedy_for_pmi2_hands_the_descriptor_over(job):
@@ -160,3 +202,19 @@ def test_pyxis_passes_with_and_without_root_remapping(node, enroot_job, flag, eu
     line = f"{SRUN} -N2 -n4 --container-image={PYXIS_IMAGE} {flag} allreduce 4"
     assert_passed(enroot_job(line), 4, euid)
     assert not [line for line in node.syslog() if "engine=pyxis" in line and line[:4] != "<14>"]
+
+
+@needs.pyxis
+def test_what_container_save_keeps_is_empty_and_has_no_effect(node, enroot_job):
+    node.import_image("pyxis")
+    start = f"{SRUN} -N1 -w n1 --container-remap-root"
+    listings = []
+    for hook in ("off", "on"):
+        save = f"--container-image={PYXIS_IMAGE} --container-save=$HOME/{hook}.sqsh"
+        enroot_job(f"HPC_HOOK={hook} {start} -n1 {save} true")
+        rows = map(str.split, enroot_job(f"unsquashfs -lls -d '' ~/{hook}.sqsh").splitlines())
+        listings.append({row[5]: (row[0][0], row[2]) for row in rows if len(row) > 5})
+    kept = {path: kind for path, kind in listings[1].items() if path not in listings[0]}
+    assert {path: size for path, (kind, size) in kept.items() if kind != "d"} == {LIST: "0"}
+    assert {path for path in kept if not path.startswith("/run/slurm")} == {LIST, FOLDER}
+    assert_passed(enroot_job(f"{start} -n2 --container-image=$HOME/on.sqsh allreduce"), 2)

@@ -142,20 +142,6 @@ def test_a_server_that_offers_only_munge_is_named():
     assert "PMIX_MCA_psec" not in result.edited.env
 
 
-@pytest.mark.parametrize(
-    ("env", "launcher", "severity"),
-    [
-        ([], {}, "warning"),
-        ([], {"PMIX_RANK": "1"}, "info"),
-        ([], {"SLURM_STEP_NUM_TASKS": "1"}, "info"),
-        (["PMIX_RANK=1"], {"PMIX_RANK": "1"}, "error"),
-    ],
-)
-def test_an_unreachable_server_is_as_loud_as_it_matters(env, launcher, severity):
-    result = plan(spec(*env, network=""), launcher)
-    assert (severities(result), result.edits) == ({"pmix-server-unreachable": severity}, [])
-
-
 def test_the_hosts_network_joined_by_path_is_no_obstacle():
     host = node(**{"launchers.is_own_network": {"/proc/7/ns/net": True}})
     assert not plan(spec("PMIX_RANK=0", network="/proc/7/ns/net"), host=host).refusals
@@ -205,15 +191,21 @@ def test_at_full_network_pids_and_shm_are_joined_as_one():
     "asked",
     [
         spec(network="/proc/7/ns/net"),
-        spec(network="", pid="/proc/7/ns/pid"),
         spec(network="", mounts=[RESOLVER]),
         spec("HPC_HOOK_PMIX=fix", network=""),
     ],
-    ids=["joined-network", "joined-pids", "network-set-up-later", "declined"],
+    ids=["joined-network", "network-set-up-later", "declined"],
 )
-def test_where_one_namespace_has_to_stay_all_do(asked):
+def test_where_the_network_has_to_stay_all_namespaces_do(asked):
     result = plan(asked, FULL)
-    assert (b.ids(result), result.edits) == (["pmix-server-unreachable"], [])
+    assert b.ids(result) == ["pmix-server-unreachable"]
+    assert "join-host-namespace" not in b.kinds(result)
+
+
+def test_beside_another_containers_pids_only_the_network_is_joined():
+    result = plan(spec(network="", pid="/proc/7/ns/pid"), FULL)
+    assert set(result.edited.namespaces) == {"mount", "pid"}
+    assert "/dev/shm" not in binds(result)
 
 
 def test_the_library_is_there_only_when_the_ids_differ():

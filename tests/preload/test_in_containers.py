@@ -37,10 +37,18 @@ def test_an_exec_session_has_it_too(user):
     user("podman rm -f -t0 kept")
 
 
-def test_root_in_the_container_cannot_write_it(user):
+@pytest.mark.parametrize(("flag", "count"), [("", 2), ("--read-only", 3)])
+def test_root_in_the_container_cannot_write_it(user, flag, count):
     attempts = f"for file in {LOADED} /.hpc-hook/settings {LIST}; do echo >> $file; done; true"
-    output = user(f"podman run --rm --network=host lab sh -c '{attempts}'")
-    assert output.count("Read-only file system") == 3
+    output = user(f"podman run --rm --network=host {flag} lab sh -c '{attempts}'")
+    assert output.count("Read-only file system") == count
+
+
+@pytest.mark.parametrize("start", ["podman run", f"{PODMAN_CRUN} run --userns=keep-id --user=0"])
+def test_all_of_etc_can_be_given_away(user, start):
+    script = f"stat -c %u:%g:%a {LIST} && chown -R 7:8 /etc && chmod -R g+w /etc && {LOADS}"
+    output = user(f"{start} --rm --network=host lab sh -c '{script}'")
+    assert output.startswith("0:0:644\n") and LOADED in output
 
 
 @needs.program("mpicc")
@@ -84,6 +92,7 @@ def test_enroot_keeps_nothing_but_empty_mount_points(node, user):
     listing = f"cd {ROOTFS} && {find} | sed 's/ d .*/ d/'"
     user("HPC_HOOK=off enroot start --root lab true")
     before = set(user(listing).splitlines())
+    user(f"enroot start --root --rw lab chown 0:0 {LIST}")
     assert LOADED in user(f"enroot start --root lab {LOADS}")
     assert set(user(listing).splitlines()) - before == {"./.hpc-hook d", f".{LIST} f 0"}
     assert LOADED not in user(f"HPC_HOOK=off enroot start --root lab {LOADS}")

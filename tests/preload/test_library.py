@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from hpc_hook.preload import LIBRARY
+from hpc_hook.preload import LIBRARY, LIBRARY_WITH_KCMP
 from lab import CHECKOUT, needs
 from lab.image import call
 
@@ -28,7 +28,7 @@ class Target:
         self.library = folder / "libhpc-hook.so"
         shutil.copy(cross_build(folder) if self.is_emulated else LIBRARY, self.library)
         call(compiler, "-o", folder / "ids", HERE / "ids.c", "-ldl")
-        for name in ("libpmix.so.2", "libother.so"):
+        for name in ("libpmix.so.2", "libother.so", "libmpi.so.40"):
             call(compiler, "-shared", "-fPIC", "-o", folder / name, HERE / "caller.c")
 
     def run(self, settings, *callers, trace=False, **env):
@@ -106,6 +106,39 @@ def test_a_client_of_another_server_keeps_its_own_ids(target, namespace, ids):
 )
 def test_without_usable_settings_nothing_changes(target, settings):
     assert target.ids(settings, "libpmix.so.2") == [TRUE_IDS] * 3
+
+
+REFUSAL = "namespace=slurm.pmix.\nrefusal=no server\nrefusal=  add a flag\n"
+
+
+def test_a_rank_that_is_cut_off_ends_as_it_calls_libpmix(target):
+    with pytest.raises(subprocess.CalledProcessError) as ended:
+        target.run(REFUSAL, "libmpi.so.40", "libpmix.so.2", PMIX_NAMESPACE="slurm.pmix.7.1")
+    assert (ended.value.returncode, ended.value.stderr) == (1, "no server\n  add a flag\n")
+    assert ended.value.stdout.split() == [TRUE_IDS] * 3
+
+
+@pytest.mark.parametrize(
+    ("first", "env"),
+    [
+        ("libother.so", {"PMIX_NAMESPACE": "slurm.pmix.7.1"}),
+        ("libmpi.so.40", {"PMIX_NAMESPACE": "prterun-n1-9@1"}),
+        ("libmpi.so.40", {}),
+    ],
+    ids=["launcher", "its-rank", "variables-removed"],
+)
+def test_other_clients_of_libpmix_go_on(target, first, env):
+    assert target.ids(REFUSAL, first, "libpmix.so.2", **env) == [TRUE_IDS] * 6
+
+
+@pytest.mark.parametrize(
+    ("caller", "answers"), [("mca_smsc_cma.so", "3 -1"), ("other.so", "-1 -1")]
+)
+def test_only_open_mpi_gets_an_answer_for_a_refused_kcmp(tmp_path, caller, answers):
+    call("cc", "-o", tmp_path / "ids", HERE / "ids.c", "-ldl")
+    call("cc", "-shared", "-fPIC", "-o", tmp_path / caller, HERE / "probe.c")
+    output = call("env", f"LD_PRELOAD={LIBRARY_WITH_KCMP}", tmp_path / "ids", tmp_path / caller)
+    assert output.splitlines() == [f"{answers} -1 mapped"] * 3
 
 
 @needs.program("strace")

@@ -20,6 +20,7 @@ def precreate(call: Call) -> int:
     words = (read_optional(f"/proc/{call.caller_pid}/cmdline", 8 * MIB) or "").split("\0")
     env, caller = _environment(call.caller_pid), this_process()
     engine = oci.editing_engine("podman", podman_runtime.candidates(words, env, caller.rootless))
+    engine.command = words[:-1]
     # A service's environment describes some other job.
     launcher = {} if ("system", "service") in zip(words, words[1:]) else env
     container = Container(spec, engine, caller, launcher, os.getcwd())

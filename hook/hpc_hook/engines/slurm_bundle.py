@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from hpc_hook.edits import AddHook
+from hpc_hook.slurm import Step
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ _OF_THE_STEP = (
     "SLURMD_NODENAME",
     "CUDA_VISIBLE_DEVICES",
 )
+_OF_PMIX = ("PMIX_NAMESPACE", "PMIX_RANK", "PMIX_SECURITY_MODE")
 
 
 def is_slurms(bundle: str) -> bool:
@@ -32,7 +34,16 @@ def is_slurms(bundle: str) -> bool:
 
 def step_variables(container: Container) -> dict[str, str]:
     """The runtime gets slurmstepd's environment, and only the spec gets the job's."""
-    return {name: container.env[name] for name in _OF_THE_STEP if name in container.env}
+    step = {name: container.env[name] for name in _OF_THE_STEP if name in container.env}
+    return step | _pmix_variables(container.env, Step(step))
+
+
+def _pmix_variables(env: dict[str, str], step: Step) -> dict[str, str]:
+    """None that names a path: where Slurm sets no such variable, the bundle could."""
+    if env.get("PMIX_NAMESPACE") != f"slurm.pmix.{step.job}.{step.step}":
+        return {}
+    uris = [n for n, value in env.items() if n.startswith("PMIX_SERVER_URI") and ";tcp" in value]
+    return {name: env[name] for name in (*_OF_PMIX, *uris) if name in env}
 
 
 def clean_up(bundle: str) -> AddHook:

@@ -10,7 +10,7 @@ import os
 from hpc_hook.linux import mounts
 from hpc_hook.linux.files import read_bytes
 from hpc_hook.linux.inroot import Root
-from hpc_hook.preload import FOLDER, LIBRARY, LIST, LOADED, MAX_LIST, image
+from hpc_hook.preload import FOLDER, LIBRARY, LIBRARY_WITH_KCMP, LIST, LOADED, MAX_LIST, image
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,7 +24,9 @@ NAMESPACE = "mnt"
 _OPTIONS = ("nosuid", "nodev", "mode=755", "size=1m")
 
 
-def apply(site: Site, settings: dict[str, object], listed: bool, label: str) -> Iterator[Finding]:
+def apply(
+    site: Site, settings: dict[str, object], listed: bool, label: str, writable: bool = False
+) -> Iterator[Finding]:
     root = Root(site.rootfs)
     if obstacle := image.odd_entry(root):
         from hpc_hook.diagnosis.causes.ptrace import PRELOAD_IMPOSSIBLE
@@ -35,15 +37,20 @@ def apply(site: Site, settings: dict[str, object], listed: bool, label: str) -> 
     is_first = "preload" not in site.notes
     settings = {**site.notes.get("preload", {}), **settings}
     files = {
-        os.path.basename(LOADED): read_bytes(LIBRARY),
-        "settings": "".join(f"{name}={value}\n" for name, value in settings.items()).encode(),
+        os.path.basename(LOADED): read_bytes(LIBRARY_WITH_KCMP if "kcmp" in settings else LIBRARY),
+        "settings": "".join(_lines(settings)).encode(),
         "ld.so.preload": merged_list(root.read(LIST, MAX_LIST) or b""),
     }
     folder = _mount_files(root, files, label)
     if listed and is_first:
-        source = folder.child("ld.so.preload")
-        mounts.bind(source.path, root, LIST)
+        _cover_list(root, folder.child("ld.so.preload"), writable)
+    mounts.restrict(folder, mounts.FLAGS["ro"])
     site.notes["preload"] = settings
+
+
+def _lines(settings: dict[str, object]) -> Iterator[str]:
+    for name, value in settings.items():
+        yield from (f"{name}={line}\n" for line in str(value).split("\n"))
 
 
 def merged_list(own: bytes) -> bytes:
@@ -61,5 +68,16 @@ def _mount_files(root: Root, files: dict[str, bytes], label: str) -> Handle:
         with open(os.open(name, flags, dir_fd=folder.descriptor), "wb") as file:
             file.write(content)
             os.fchmod(file.fileno(), 0o444)
-    mounts.restrict(folder, mounts.FLAGS["ro"])
     return folder
+
+
+def _cover_list(root: Root, ours: Handle, writable: bool) -> None:
+    """It is as writable as the rest of /etc and has its owner, or `chown -R /etc` would fail."""
+    own = root.make(LIST, folder=False).stat()
+    like = own if own.st_size else root.open("/etc").stat()
+    try:
+        os.chown(ours.path, like.st_uid, like.st_gid)
+    except OSError:
+        pass  # The owner has no id here, so the container cannot change that file either.
+    os.chmod(ours.path, 0o644)
+    mounts.bind(ours.path, root, LIST, () if writable else ("ro",))

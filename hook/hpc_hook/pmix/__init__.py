@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from hpc_hook.host import launchers
+from hpc_hook.pmix.flags import Flags
 from hpc_hook.slurm import Step
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from hpc_hook.container import Container
     from hpc_hook.findings import Severity
+    from hpc_hook.host import Host
 
 SLURM_PREFIX = "slurm.pmix."
 _URI = "PMIX_SERVER_URI"
+_LONGEST_NAMESPACE = 200
 _FROM_MPIRUN = (
     "OMPI_MCA_",
     "OMPI_COMM_WORLD_",
@@ -31,7 +35,7 @@ def _number(text: str | None, otherwise: int) -> int:
 
 
 class Launch:
-    def __init__(self, container: Container) -> None:
+    def __init__(self, container: Container, host: Host) -> None:
         self.env = env = container.launcher
         self.per_task = container.engine.per_task
         self.own_env = container.env
@@ -46,8 +50,15 @@ class Launch:
         else:
             self.has_peers = env.get("OMPI_COMM_WORLD_SIZE") != "1"
             self.shares_node = env.get("OMPI_COMM_WORLD_LOCAL_SIZE") != "1"
-        # Whether the container's own environment shows that it means to use PMIx.
-        self.is_wanted = any(name.startswith((_URI, "PMIX_RANK")) for name in container.env)
+        self.flags = Flags(container)
+        # Whether the job itself asked for PMIx, and not merely the site's `MpiDefault`.
+        self.was_asked_for = (
+            bool(env.get("HPC_HOOK_PMIX")) or not self.by_slurm or _is_unusual(host, env)
+        )
+        # Whether its programs are pointed at the server anyway, as under pyxis or `-e 'PMIX_*'`.
+        self.is_handed_over = not self.per_task or (
+            "PMIX_NAMESPACE" in container.env and not self.flags.has("--env-host")
+        )
         caller = container.caller
         self.uid, self.gid = caller.host_uid, caller.host_gid
         if not caller.rootless:
@@ -59,7 +70,15 @@ class Launch:
     def severity(self) -> Severity:
         """For a fault that stops MPI: one warning for the step, if the step may be MPI at all."""
         is_first = self.env.get("PMIX_RANK", "0") == "0"
-        return "warning" if is_first and (self.has_peers or self.is_wanted) else "info"
+        return "warning" if is_first and (self.has_peers or self.is_handed_over) else "info"
+
+    @property
+    def family(self) -> str:
+        """How the launcher's namespaces begin. Later steps can join a running container."""
+        if self.by_slurm:
+            return SLURM_PREFIX
+        is_plain = self.namespace.isascii() and self.namespace.isprintable()
+        return self.namespace[:_LONGEST_NAMESPACE] if is_plain else ""
 
     @property
     def tcp_addresses(self) -> list[str]:
@@ -78,6 +97,12 @@ class Launch:
 
     def unset(self, defaults: dict[str, str]) -> dict[str, str]:
         return {name: value for name, value in defaults.items() if self.chosen(name) is None}
+
+
+def _is_unusual(host: Host, env: dict[str, str]) -> bool:
+    """Only slurm.conf tells `--mpi=pmix` from `MpiDefault=pmix`. One that cannot be read: no."""
+    default = launchers.mpi_default(host, env)
+    return default is not None and "pmix" not in default.lower()
 
 
 def _is_socket(uri: str) -> bool:

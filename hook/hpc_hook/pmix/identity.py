@@ -5,7 +5,6 @@ from __future__ import annotations
 from hpc_hook.diagnosis.causes import pmix as causes
 from hpc_hook.edits import MapIds
 from hpc_hook.plan import Repair
-from hpc_hook.pmix import SLURM_PREFIX
 from hpc_hook.preload.request import Preload
 
 TYPE_CHECKING = False
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
     from hpc_hook.pmix import Launch
 
 _MODES = ("preload", "userns")
-_LONGEST_NAMESPACE = 200
 
 
 def correct(
@@ -37,25 +35,18 @@ def correct(
     if cannot_nest or not prefers_userns:
         preload = Preload(container, host, settings.level)
         if preload.obstacle is None:
-            ids = {"uid": launch.uid, "gid": launch.gid, "namespace": _family(launch)}
+            ids = {"uid": launch.uid, "gid": launch.gid, "namespace": launch.family}
             edits = preload.edits("libpmix, and nothing else, sees the job's ids", **ids)
             return Repair(causes.PMIX_UID_MISMATCH.finding(launch.severity, *evidence), *edits)
         evidence.append(f"nothing can be preloaded: {preload.obstacle}")
     if cannot_nest:
         evidence.append(f"the ids cannot be mapped: {cannot_nest}")
     finding = causes.PMIX_UID_MISMATCH.finding(launch.severity, *evidence)
-    # Another uid is too much to impose on a single task that shows no sign of MPI.
-    if cannot_nest or not (prefers_userns or launch.has_peers or launch.is_wanted):
+    # Another uid is too much to impose on a job that may be no MPI job at all.
+    is_mpi = launch.was_asked_for and (launch.has_peers or launch.is_handed_over)
+    if cannot_nest or not (prefers_userns or is_mpi):
         return finding
     return Repair(finding, _nested(container, launch))
-
-
-def _family(launch: Launch) -> str:
-    """How the launcher's namespaces begin. Later steps can join a running container."""
-    if launch.by_slurm:
-        return SLURM_PREFIX
-    is_plain = launch.namespace.isascii() and launch.namespace.isprintable()
-    return launch.namespace[:_LONGEST_NAMESPACE] if is_plain else ""
 
 
 def _count(ranges: IdMap) -> int:

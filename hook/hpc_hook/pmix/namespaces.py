@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from hpc_hook.edits import AddMount, JoinHostNamespace
-from hpc_hook.host import paths
+from hpc_hook.edits import AddMount, JoinHostNamespace, SetEnv, SetHostname
+from hpc_hook.host import launchers, netns, paths
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,19 +14,26 @@ if TYPE_CHECKING:
     from hpc_hook.container import Container, Mount
     from hpc_hook.edits import Edit
     from hpc_hook.host import Host
+    from hpc_hook.pmix import Launch
 
 SHM = "/dev/shm"
 _SAFE = ("nosuid", "noexec", "nodev")
 # podman makes a container's network first, and then names it by a path like any other.
 _MADE_FOR_IT = ("netns-", "cni-")
+_SHORT_ID = 12
+_FILE = ("bind", "rprivate", "ro", *_SAFE)
+# Each of these would lose its effect in the host's network.
+_NETWORK_FLAGS = (
+    *("--network", "--net", "--network-alias", "--ip", "--ip6", "--mac-address"),
+    *("--publish", "-p", "--publish-all", "-P"),
+    *("--dns", "--dns-search", "--dns-option", "--dns-opt"),
+)
 
 
 def has_own_network(container: Container, host: Host) -> bool:
     path = container.namespaces.get("network")
     if not path:
         return path == ""
-    from hpc_hook.host import launchers
-
     return not launchers.is_own_network(host, path)
 
 
@@ -45,23 +52,36 @@ def _is_engines(mount: Mount) -> bool:
     return "/userdata/" in mount.source or mount.source.endswith("/mounts/shm")
 
 
-def why_not_joined(container: Container) -> str | None:
+def why_network_stays(container: Container, launch: Launch, everything: bool) -> str | None:
+    """None if it may be given up for the host's. `everything` is the level `full`."""
     if "join-host-namespace" not in container.engine.can:
         return f"{container.engine.name} has made the namespaces already"
-    for kind, path in container.namespaces.items():
-        if path and not (kind == "network" and os.path.basename(path).startswith(_MADE_FOR_IT)):
-            return f"the container joins the {kind} namespace at {path}"
+    if joined := _of_others(container, "network", "user"):
+        return f"the container joins the {joined} namespace at {container.namespaces[joined]}"
+    if flag := launch.flags.first_of(*_NETWORK_FLAGS):
+        return f"the user chose the network with {flag}"
     resolver = container.mount_at("/etc/resolv.conf")
-    if container.namespaces.get("network") == "" and resolver and _is_engines(resolver):
+    if not container.namespaces["network"] and resolver and _is_engines(resolver):
         # The engine would go on to configure the host's network as the container's.
         return "the engine sets up this container's network after the start"
+    if not (everything or launch.was_asked_for):
+        return "PMIx is the site's MpiDefault, and the job did not ask for it"
+    if not (everything or (launch.flags.are_known and container.namespaces["network"])):
+        return "only the default network of `podman run` is given up without being asked"
     return None
 
 
-def join(container: Container, host: Host) -> Iterator[Edit]:
-    """All three, since ranks that share /dev/shm but are each pid 1 crash."""
-    if "network" in container.namespaces:
-        yield from _join_network(container, host)
+def _of_others(container: Container, *kinds: str) -> str | None:
+    """The first of these namespaces that the container shares, as a pod's member does."""
+    names = ((kind, os.path.basename(container.namespaces.get(kind, ""))) for kind in kinds)
+    return next((kind for kind, name in names if name and not name.startswith(_MADE_FOR_IT)), None)
+
+
+def join_processes(container: Container) -> Iterator[Edit]:
+    """The pids and /dev/shm together, since ranks that share it but are each pid 1 crash."""
+    can_join = "join-host-namespace" in container.engine.can
+    if not can_join or _of_others(container, *container.namespaces):
+        return
     if "pid" in container.namespaces:
         yield JoinHostNamespace("pid", "ranks have distinct pids, and can copy from each other")
         if _is_mounted_anew(container, "/proc"):
@@ -71,7 +91,8 @@ def join(container: Container, host: Host) -> Iterator[Edit]:
         yield AddMount(SHM, SHM, "bind", ("rbind", "rprivate", *_SAFE), "ranks share memory")
 
 
-def _join_network(container: Container, host: Host) -> Iterator[Edit]:
+def join_network(container: Container, host: Host) -> Iterator[Edit]:
+    """What podman's `--network=host` would have done."""
     yield JoinHostNamespace("network", "ranks reach the PMIx server and each other")
     if _is_mounted_anew(container, "/sys"):
         reason = "a user namespace cannot mount sysfs for the host's network"
@@ -79,8 +100,19 @@ def _join_network(container: Container, host: Host) -> Iterator[Edit]:
     resolver = container.mount_at("/etc/resolv.conf")
     if resolver and _is_engines(resolver) and paths.entry(host, resolver.destination):
         reason = "the engine's name server is in the network that was left"
-        options = ("bind", "rprivate", "ro", *_SAFE)
-        yield AddMount(resolver.destination, resolver.destination, "bind", options, reason)
+        yield AddMount(resolver.destination, resolver.destination, "bind", _FILE, reason)
+    if _is_named_by_id(container) and (name := netns.node_name(host)):
+        reason = "the container's id stands for an address of the network that was left"
+        yield SetHostname(name, reason)
+        if container.env.get("HOSTNAME") == container.spec["hostname"]:
+            yield SetEnv({"HOSTNAME": name}, reason)
+
+
+def _is_named_by_id(container: Container) -> bool:
+    """podman's own files lie in a folder that is named after the id too."""
+    name, file = container.spec.get("hostname") or "", container.mount_at("/etc/hostname")
+    folder = os.path.basename(file.source.partition("/userdata/")[0]) if file else ""
+    return container.namespaces.get("uts") == "" and name == folder[:_SHORT_ID] != ""
 
 
 def _is_mounted_anew(container: Container, path: str) -> bool:

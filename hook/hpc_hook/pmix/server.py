@@ -7,9 +7,9 @@ import os
 from hpc_hook.container import clean_path, is_within
 from hpc_hook.diagnosis.causes import pmix as causes
 from hpc_hook.edits import AddMount, SetEnv
-from hpc_hook.host import paths
+from hpc_hook.host import launchers, paths
 from hpc_hook.pmix import is_forwarded
-from hpc_hook.preload.image import missing_mount_point
+from hpc_hook.pmix.mount_points import has_room
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -98,18 +98,7 @@ def _mount_of(
     if entry["uid"] != owner or not (is_private or entry["kind"] == "socket"):
         return None
     mount = AddMount(path, source, "bind", _BIND, f"the ranks use {what}")
-    return mount if _has_room(container, path) else None
-
-
-def _has_room(container: Container, path: str) -> bool:
-    """A mount point that cannot be made stops the start, and none belongs in a user's volume."""
-    if holder := container.mount_holding(path):
-        return not holder.is_bind and "ro" not in holder.options
-    image = container.image()
-    try:
-        return image is None or missing_mount_point(image, [path]) is None
-    except OSError:
-        return False
+    return mount if has_room(container, path) else None
 
 
 def _cover_spool(container: Container, launch: Launch, store: str) -> Steps:
@@ -136,8 +125,6 @@ def _appdir(host: Host, launch: Launch) -> str | None:
 
 def _temporary_folders(host: Host, launch: Launch) -> Iterator[str]:
     yield from filter(None, (launch.env.get("SLURM_PMIX_TMPDIR"), "/tmp"))
-    from hpc_hook.host import launchers
-
     conf = launchers.conf_path(host, launch.env)
     node = launch.env.get("SLURMD_NODENAME", "")
     for path, key in ((f"{os.path.dirname(conf)}/mpi.conf", "pmixclitmpdirbase"), (conf, "tmpfs")):

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from hpc_hook.config import FULL
 from hpc_hook.diagnosis.causes import pmix as causes
 from hpc_hook.diagnosis.causes.ptrace import RANKS_IN_SEPARATE_USERNS
 from hpc_hook.edits import SetEnv
+from hpc_hook.plan import Repair
 from hpc_hook.pmix.namespaces import has_own_pids, has_own_shm
+from hpc_hook.preload.request import Preload
+from hpc_hook.ptrace import seccomp
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from hpc_hook.container import Container
+    from hpc_hook.host import Host
     from hpc_hook.plan import Steps
     from hpc_hook.pmix import Launch
 
@@ -21,7 +26,7 @@ _SINGLE_COPY = "OMPI_MCA_btl_vader_single_copy_mechanism"
 _WITHOUT_SINGLE_COPY = {_SINGLE_COPY: "none", "UCX_POSIX_USE_PROC_LINK": "n", "UCX_TLS": "^cma"}
 
 
-def restrict(container: Container, launch: Launch, nested: bool) -> Steps:
+def restrict(container: Container, host: Host, launch: Launch, level: int, nested: bool) -> Steps:
     if not (launch.per_task and launch.shares_node):
         return
     own = {"PID namespace": has_own_pids(container), "/dev/shm": has_own_shm(container)}
@@ -29,6 +34,8 @@ def restrict(container: Container, launch: Launch, nested: bool) -> Steps:
         yield from _without_shared_memory(container, launch, private)
     if nested or container.own_user_namespace:
         yield from _without_single_copy(launch)
+    elif not private:
+        yield from _past_the_probe(container, host, level)
 
 
 def _without_shared_memory(container: Container, launch: Launch, private: list[str]) -> Steps:
@@ -79,3 +86,17 @@ def _without_single_copy(launch: Launch) -> Steps:
     if variables := launch.unset(_WITHOUT_SINGLE_COPY):
         reason = "single copy hangs between user namespaces, and UCX's /proc links are refused"
         yield SetEnv(variables, reason)
+
+
+def _past_the_probe(container: Container, host: Host, level: int) -> Steps:
+    """Open MPI 5 takes a refused `kcmp` to mean that it may not copy. The call stays refused."""
+    can_copy = all(seccomp.allows(container, f"process_vm_{way}") for way in ("readv", "writev"))
+    if not can_copy or seccomp.allows(container, "kcmp"):
+        return
+    finding = causes.MPI_SINGLE_COPY_PROBE_DENIED.finding("info", "the seccomp profile denies kcmp")
+    preload = Preload(container, host, level)
+    if preload.obstacle or level < FULL:
+        yield finding
+    else:
+        reason = "Open MPI learns from /proc whether it may copy from another rank"
+        yield Repair(finding, *preload.edits(reason, kcmp="answered"))

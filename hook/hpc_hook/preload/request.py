@@ -44,13 +44,15 @@ class Preload:
     def edits(self, reason: str, **settings: object) -> list[Edit]:
         edits: list[Edit] = []
         listed = "glibc" in self.libraries
-        if (
-            dig(self.container.spec, "root", "readonly")
-            and "add-mount" in self.container.engine.can
-        ):
+        writable = not dig(self.container.spec, "root", "readonly")
+        if not writable and "add-mount" in self.container.engine.can:
             edits += map(_placeholder, self.missing)
         label = dig(self.container.spec, "linux", "mountLabel") or ""
-        edits.append(Goal("preload", reason, settings=settings, listed=listed, label=label))
+        edits.append(
+            Goal(
+                "preload", reason, settings=settings, listed=listed, label=label, writable=writable
+            )
+        )
         chosen = self.container.env.get("LD_PRELOAD", "")
         if "musl" in self.libraries and self.may_set_variable and LOADED not in chosen:
             value = f"{chosen}:{LOADED}" if chosen else LOADED

@@ -14,6 +14,11 @@ PMIX_SERVER_UNREACHABLE = Cause(
     "(user) start with a type from `srun --mpi=list` that the image's MPI supports, and give the "
     "container the host's network and the PMIX_* and SLURM_* variables",
 )
+PMIX_NOT_ASKED_FOR = Cause(
+    "pmix-not-asked-for",
+    "a step of one task did not ask for PMIx, so its MPI programs run without the launcher",
+    "(user) if the program needs Slurm's PMIx server, set HPC_HOOK_PMIX=fix for srun",
+)
 PMIX_PSEC_MUNGE_MISSING = Cause(
     "pmix-psec-munge-missing",
     "the PMIx server asks for munge, which the container's PMIx cannot use",
@@ -52,4 +57,9 @@ MPI_RANKS_SHARE_PID = Cause(
     "ranks on one node have the same pid, which crashes Open MPI's shared memory",
     "(user) set HPC_HOOK_PMIX=full for the launcher, add `--pid=host --ipc=host` to podman, or "
     "leave vader and sm out of OMPI_MCA_btl",
+)
+MPI_SINGLE_COPY_PROBE_DENIED = Cause(
+    "mpi-single-copy-probe-denied",
+    "seccomp denies the call with which Open MPI 5 probes for single copy, so it copies twice",
+    "(user) set HPC_HOOK_PMIX=full for the launcher, or add `--cap-add=SYS_PTRACE` to podman",
 )

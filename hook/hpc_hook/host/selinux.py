@@ -1,0 +1,23 @@
+"""SELinux on this node."""
+
+from __future__ import annotations
+
+from hpc_hook.host import Host, fact
+from hpc_hook.linux.files import read_optional
+
+_FOLDER = "/sys/fs/selinux"
+
+
+@fact(absent=None)
+def mode(host: Host) -> str | None:
+    """Either "enforcing" or "permissive". None where it is off, or cannot be asked."""
+    return {"1": "enforcing", "0": "permissive"}.get(_first_word("enforce"))
+
+
+@fact(absent=False)
+def boolean(host: Host, name: str) -> bool:
+    return _first_word(f"booleans/{name}") == "1"
+
+
+def _first_word(name: str) -> str:
+    return (read_optional(f"{_FOLDER}/{name}") or "").partition(" ")[0].strip()

@@ -1,0 +1,75 @@
+"""Jobs at a site with MpiDefault=pmix, where every step has PMIx's variables, wanted or not."""
+
+import pytest
+
+from lab import IMAGE, needs
+
+pytestmark = [needs.program("mpicc"), needs.program("srun")]
+
+# Open MPI 4 needs its own programs to run without a launcher, so these show the node's.
+PODMAN = (
+    "podman run --rm -v /usr:/usr:ro -v /opt/lab:/opt/lab:ro -e OMPI_MCA_plm_rsh_agent=false"
+    " -e OMPI_MCA_mca_base_component_show_load_errors=0"
+)
+ALLREDUCE = f"{IMAGE}/usr/bin/allreduce"
+
+
+@pytest.fixture(scope="module")
+def site(node):
+    node.start_slurm(extra_conf="MpiDefault=pmix")
+    node.import_image("podman", user=True)
+    node.must("hpc-hook install podman")
+    return node
+
+
+def twin(site, line):
+    """The lines of output, which are the same with the hook as without."""
+    without, hooked = (
+        sorted(site.must(line, user=True, env={"HPC_HOOK": hook}).splitlines())
+        for hook in ("off", "on")
+    )
+    assert hooked == without
+    return hooked
+
+
+def test_one_task_runs_mpi_programs_in_turn(site):
+    line = f"srun -n1 {PODMAN} --network=host lab sh -c '{ALLREDUCE} 1 && {ALLREDUCE} 1'"
+    assert twin(site, line).count("PASS rank=0 size=1 euid=0") == 2
+
+
+def test_one_task_sees_nothing_that_would_stop_a_launcher_of_its_own(site):
+    show = "sh -c '! env | grep -e ^PMIX -e ^SLURM -e RANK= -e ^WORLD_SIZE'"
+    line = f"HPC_HOOK_RENDEZVOUS=full srun -n1 podman run --rm --network=host lab {show}"
+    assert twin(site, line) == []
+
+
+@pytest.mark.parametrize("tasks", [1, 2])
+@pytest.mark.parametrize("flag", ["", "--env-host"])
+def test_a_program_that_is_not_mpi_runs_as_before(site, tasks, flag):
+    line = f"srun -n{tasks} podman run --rm {flag} lab /bin/sh -c 'id -u; ls /sys/class/net'"
+    assert twin(site, line).count("0") == tasks
+
+
+def test_two_ranks_in_their_own_networks_fail_with_the_cause(site):
+    result = site.run(f"srun -n2 {PODMAN} lab {ALLREDUCE} 1", user=True)
+    assert result.returncode == 1
+    assert result.stdout.count("[pmix-server-unreachable]") == 2
+    assert "size=" not in result.stdout
+
+
+@pytest.mark.parametrize(
+    "start", [f"srun -n2 {PODMAN} --network=host", f"HPC_HOOK_PMIX=fix srun -n2 {PODMAN}"]
+)
+def test_either_remedy_makes_them_one_world(site, start):
+    assert site.must(f"{start} lab {ALLREDUCE} 2", user=True).count("PASS") == 2
+
+
+def test_a_farm_of_one_rank_programs_runs_with_mpi_none(site):
+    output = twin(site, f"srun --mpi=none -n2 {PODMAN} lab {ALLREDUCE} 1")
+    assert output.count("PASS rank=0 size=1 euid=0") == 2
+
+
+def test_a_farm_of_launchers_keeps_working(site):
+    mpirun = "/usr/bin/mpirun.openmpi --allow-run-as-root --oversubscribe -n 2"
+    output = site.must(f"srun -n2 {PODMAN} lab {mpirun} {ALLREDUCE} 2", user=True)
+    assert output.count("PASS") == 4
