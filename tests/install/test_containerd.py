@@ -1,6 +1,7 @@
 """The lines for containerd: their form, and a real pod that starts with them."""
 
 import json
+import re
 
 import pytest
 
@@ -89,7 +90,7 @@ def test_a_pod_with_the_hooks_handler_gets_its_gpu_and_others_start_as_before(no
     "spoil",
     [
         lambda text: f'disabled_plugins = ["{PLUGINS[2]}"]\n{text}',
-        lambda text: text.replace(PLUGINS[2], PLUGINS[3]),
+        lambda text: re.sub(r'plugins\."[^"]*"', "plugins.cri", text),
     ],
     ids=["disabled", "another-versions-form"],
 )
