@@ -27,6 +27,7 @@ CHECKS: dict[str, Callable[[Host], Verdict]] = {
     "yama": node_checks.ptrace_scope,
     "user-namespaces": node_checks.user_namespaces,
     "hidepid": node_checks.hidepid,
+    "selinux": node_checks.selinux_labels,
     "memlock": node_checks.memlock,
     "constrain-devices": node_checks.constrain_devices,
     "pmix": node_checks.pmix,

@@ -6,20 +6,25 @@ from typing import TYPE_CHECKING
 
 from hpc_hook.diagnosis.causes.engine import USERNS_DENIED
 from hpc_hook.diagnosis.causes.gpu import SLURM_DEVICES_NOT_CONSTRAINED
+from hpc_hook.diagnosis.causes.labels import SELINUX_LABEL_CONFINES
 from hpc_hook.diagnosis.causes.limits import MEMLOCK_TOO_LOW
 from hpc_hook.diagnosis.causes.node import SLURM_PMIX_UNUSABLE
 from hpc_hook.diagnosis.causes.pmix import PMIX_APPDIR_UNUSABLE
 from hpc_hook.diagnosis.causes.proc import PROC_HIDEPID
 from hpc_hook.diagnosis.causes.ptrace import YAMA_BLOCKS_SIBLINGS, YAMA_FORBIDS_PTRACE
-from hpc_hook.doctor.gpu_checks import with_driver
+from hpc_hook.doctor.gpu_checks import has_driver, with_driver
 from hpc_hook.doctor.verdict import Verdict, failed, not_applicable, passed, unchecked
-from hpc_hook.host import Host, installation, procfs, slurmd, system, yama
+from hpc_hook.host import Host, installation, procfs, selinux, slurmd, system, yama
+from hpc_hook.labels import DEVICES_BOOLEAN
 
 if TYPE_CHECKING:
     from hpc_hook.findings import Severity
 
 _APPARMOR = "kernel.apparmor_restrict_unprivileged_userns"
 _ENOUGH_MEMLOCK = 1 << 30
+_LABELLING_ENGINES = {"podman", "podman-hpc", "cri-o", "docker", "containerd"}
+# The second opens only the type of NVIDIA's device nodes.
+_GPU_BOOLEANS = (DEVICES_BOOLEAN, "container_use_xserver_devices")
 
 
 def ptrace_scope(host: Host) -> Verdict:
@@ -50,6 +55,24 @@ def hidepid(host: Host) -> Verdict:
     if value := procfs.hidepid(host):
         return failed(PROC_HIDEPID.finding("warning", f"/proc has hidepid={value}"))
     return passed("/proc hides no process")
+
+
+def selinux_labels(host: Host) -> Verdict:
+    mode = selinux.mode(host)
+    if mode != "enforcing":
+        return (
+            passed(f"{mode}, so no label confines a container") if mode else not_applicable("off")
+        )
+    if _LABELLING_ENGINES.isdisjoint(installation.engines(host)):
+        return passed("enforcing, and no engine here gives containers a label")
+    ranks = "MPI jobs need `--security-opt label=disable`"
+    if not has_driver(host):
+        return passed(f"enforcing; {ranks}")
+    if are_on := [name for name in _GPU_BOOLEANS if selinux.boolean(host, name)]:
+        return passed(f"enforcing, and {are_on[0]} opens the GPUs; {ranks}")
+    evidence = f"SELinux is enforcing, and containers may not open GPUs: {DEVICES_BOOLEAN} is off"
+    remedy = f"(admin) run `setsebool -P {DEVICES_BOOLEAN} on`; {SELINUX_LABEL_CONFINES.remedy}"
+    return failed(SELINUX_LABEL_CONFINES.finding("warning", evidence, remedy=remedy))
 
 
 def memlock(host: Host) -> Verdict:
