@@ -72,8 +72,13 @@ def gpu_host(cli="1.17.8", gpus=8, facts=None):
             "nvidia.driver_version": "550.90.07",
             "nvidia.control_nodes": ["/dev/nvidiactl", "/dev/nvidia-uvm"],
             "nvidia.gpus": [
-                {"node": f"/dev/nvidia{index}", "uuid": f"GPU-{index}", "model": "H100"}
-                for index in range(gpus)
+                {
+                    "node": f"/dev/nvidia{n}",
+                    "uuid": f"GPU-{n}",
+                    "model": "H100",
+                    "bus": f"0000:1{n}:00.0",
+                }
+                for n in range(gpus)
             ],
             "nvidia.sockets": {"persistenced": "/run/nvidia-persistenced/socket"},
             "toolkit.cli": {"path": "/usr/bin/nvidia-container-cli", "version": cli},

@@ -76,6 +76,8 @@ class Engine:
         self.injectors = injectors
         # Seconds that a goal may wait for another program.
         self.time_limit = time_limit
+        # Whether the hook runs as the engine's OCI runtime, where NVIDIA's might have been.
+        self.is_runtime = False
         # Its own command line, for choices that leave no mark in the spec. It may hold secrets.
         self.command: Sequence[str] = ()
 

@@ -163,6 +163,28 @@ class AddDevice(Edit):
             _include(_entries(spec, "linux", "resources", "devices"), rule)
 
 
+class RemoveDevice(Edit):
+    """Take out an entry of `linux.devices`, with the cgroup rules for its numbers alone."""
+
+    kind = "remove-device"
+
+    def __init__(self, device: dict[str, Any], reason: str) -> None:
+        self.device = device
+        self.reason = reason
+
+    def apply(self, spec: Spec) -> None:
+        devices = _entries(spec, "linux", "devices")
+        devices[:] = [device for device in devices if device["path"] != self.device["path"]]
+        gone = _numbers(self.device)
+        rules = dig(spec, "linux", "resources", "devices")
+        if rules and gone not in map(_numbers, devices):
+            rules[:] = [rule for rule in rules if not rule.get("allow") or _numbers(rule) != gone]
+
+
+def _numbers(device: dict[str, Any]) -> tuple[Any, ...]:
+    return device.get("type"), device.get("major"), device.get("minor")
+
+
 class AddGroup(Edit):
     kind = "add-group"
 

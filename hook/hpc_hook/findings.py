@@ -43,6 +43,11 @@ class Finding(Record):
         self.remedy = remedy
         self.repaired = repaired
 
+    def as_warning(self) -> Finding:
+        """The same finding, for a start that goes on in spite of it."""
+        severity: Severity = "warning" if self.severity == "error" else self.severity
+        return Finding(self.id, severity, self.message, self.evidence, self.remedy, self.repaired)
+
     def as_repaired(self) -> Finding:
         return Finding(self.id, "info", self.message, self.evidence, self.remedy, repaired=True)
 

@@ -27,6 +27,28 @@ def expand(text: str) -> list[str]:
     return [name for pattern in patterns for name in _names(pattern)]
 
 
+def has(text: str, name: str) -> bool:
+    """Whether the list has this name, at the same cost for any number of hosts."""
+    try:
+        return any(_matches(name, *_pattern(entry)) for entry in _entries(text))
+    except InputError:
+        return False
+
+
+def _matches(name: str, brackets: list[tuple[str, list[Span]]], tail: str) -> bool:
+    if not brackets:
+        return name == tail
+    (head, spans), rest = brackets[0], name.removeprefix(brackets[0][0])
+    digits = len(rest) - len(rest.lstrip(_DIGITS)) if name.startswith(head) else 0
+    return any(
+        int(rest[:end]) in numbers
+        and rest[:end] == f"{int(rest[:end]):0{width}}"
+        and _matches(rest[end:], brackets[1:], tail)
+        for end in range(1, min(digits, _MAX_DIGITS) + 1)
+        for numbers, width in spans
+    )
+
+
 def first(text: str) -> str:
     """What `expand` would give first, at the same cost for any number of hosts."""
     entries = _entries(text)

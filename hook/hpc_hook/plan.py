@@ -7,6 +7,7 @@ from hpc_hook.config import FIX, OFF
 from hpc_hook.edits import INJECT_GPUS, Edit, Goal
 from hpc_hook.findings import Finding
 from hpc_hook.scope import concerns
+from hpc_hook.slurm import without_inherited
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class Plan:
 
 
 def make_plan(container: Container, host: Host, config: Config) -> Plan:
+    container.launcher = without_inherited(container.launcher, host)
     plan = Plan(container)
     if not concerns(container, host) or config.is_off(container):
         return plan

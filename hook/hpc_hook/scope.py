@@ -6,6 +6,7 @@ from hpc_hook.config import is_on
 from hpc_hook.container import dig
 from hpc_hook.gpu.variables import NVIDIA_VOLUMES, requested_devices
 from hpc_hook.host import toolkit
+from hpc_hook.slurm import Step
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ def concerns(container: Container, host: Host) -> bool:
         return False
     return (
         any(name in container.launcher for name in _STEP_VARIABLES)
+        or bool(Step(container.launcher).gpus)
         or is_on(container.launcher.get("HPC_HOOK"))
         or is_on(container.env.get("HPC_HOOK"))
         or asks_for_gpu(container, host)

@@ -2,6 +2,15 @@
 
 from __future__ import annotations
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from hpc_hook.host import Host
+
+# Slurm gives the batch script and salloc's interactive step the highest numbers.
+_FIRST_SPECIAL_STEP = 0xFFFFFFF0
+_STEP_VARIABLES = ("SLURM_STEP_", "SLURM_STEPID", "SLURMD_TRES_BIND")
+_SLURM_NAMESPACE = "slurm.pmix."
+
 
 def _count(value: str | None, otherwise: int) -> int:
     return int(value) if value and value.isascii() and value.isdigit() else otherwise
@@ -16,6 +25,43 @@ class Step:
         self.step = get("SLURM_STEP_ID") or get("SLURM_STEPID") or ""
         self.nodes = _count(get("SLURM_STEP_NUM_NODES") or get("SLURM_JOB_NUM_NODES"), 1)
         self.tasks = _count(get("SLURM_STEP_NUM_TASKS"), 1)
-        # A step inherits the batch script's SLURM_JOB_GPUS, which describes another node.
-        gpus = get("SLURM_STEP_GPUS") or ("" if self.step else get("SLURM_JOB_GPUS", ""))
+        # Slurm's name for this node. Empty in a shell of salloc's that no slurmd has started.
+        self.node = get("SLURMD_NODENAME", "") if self.job else ""
+        # Whether it holds all that the job has on this node.
+        self.is_whole_job = (
+            _count(self.step[:12], 0) >= _FIRST_SPECIAL_STEP
+            if self.step
+            else "SLURM_STEP_GPUS" not in launcher
+        )
+        # Any other step inherits the batch script's SLURM_JOB_GPUS, which describes another node.
+        gpus = get("SLURM_JOB_GPUS" if self.is_whole_job else "SLURM_STEP_GPUS", "")
+        # Where tasks are bound to GPUs these are one task's, though the count stays the step's.
         self.gpus = [gpu for gpu in gpus.split(",") if gpu]
+        # Whether Slurm has started the launcher here, or gave it GPUs here.
+        self.is_on_node = bool(self.node or self.gpus)
+        binds = "SLURMD_TRES_BIND" in launcher and not self.is_whole_job
+        counted = get("SLURM_GPUS_ON_NODE", "")[:12] if self.gpus else ""
+        self.gpu_count = _count(counted, 0 if binds else len(self.gpus))
+        self.knows_all_gpus = self.gpu_count == len(self.gpus)
+        self.tasks_have_same_gpus = self.knows_all_gpus and (not binds or self.gpu_count == 1)
+
+
+def without_inherited(launcher: dict[str, str], host: Host) -> dict[str, str]:
+    """Drop the variables of another step, which `sbatch` and `srun` hand on from inside one."""
+    step = Step(launcher)
+    stale: tuple[str, ...] = ()
+    if step.step and not step.is_whole_job:
+        from hpc_hook.host import job
+
+        if (ancestor := job.ancestor(host)) and ancestor["is_batch"]:
+            stale = _STEP_VARIABLES
+    namespace = launcher.get("PMIX_NAMESPACE", "")
+    if step.job and namespace.startswith(_SLURM_NAMESPACE):
+        named = namespace.removeprefix(_SLURM_NAMESPACE).split(".")
+        is_other = named[0] != step.job or (step.step and named[1:2] != [step.step])
+        # A heterogeneous step's namespace names its first component.
+        if stale or (is_other and "SLURM_HET_SIZE" not in launcher):
+            stale += ("PMIX_",)
+    # PMIX_MCA_* are the user's own settings.
+    kept = (name for name in launcher if not name.startswith(stale) or name.startswith("PMIX_MCA_"))
+    return {name: launcher[name] for name in kept} if stale else launcher

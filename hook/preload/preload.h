@@ -32,11 +32,13 @@ struct settings {
   long uid, gid;
   char pmix_namespace[256]; /* How the names of the launcher's PMIx namespaces begin. */
   char refusal[768];        /* What a rank says as it ends, if it cannot reach the server. */
+  char gpus[256];           /* The node's indices of the container's GPUs, ascending. */
   char path[LONGEST_PATH];  /* The file that these were read from. */
 };
 
 const struct settings *settings(void);
 void grant_in_every_process(void);
+void renumber_gpus(const char *gpus);
 /* The oldest ancestor inside the container: its first process, or that of an `exec` session.
  * UNSET if /proc cannot tell. */
 long root_of_tree(bool own_pid_namespace);

@@ -47,6 +47,7 @@ static void take(const char *line, size_t length) {
   size_t room = current.refusal + sizeof current.refusal - refusal_end;
   if ((value = after(line, "refusal=")) && length < room)
     refusal_end = append(append(refusal_end, value), "\n");
+  if ((value = after(line, "gpus=")) && length < sizeof current.gpus) append(current.gpus, value);
 }
 
 static void load(void) {

@@ -5,6 +5,7 @@ __attribute__((constructor)) static void start(void) {
   if (!syscall || !__errno_location) return; /* The program has no C library. */
   int saved = errno;
   if (settings()->ptracer != PTRACER_NONE) grant_in_every_process();
+  if (*settings()->gpus) renumber_gpus(settings()->gpus);
   errno = saved;
 }
 

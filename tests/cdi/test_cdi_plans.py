@@ -266,12 +266,40 @@ def test_another_vendors_all_narrows_and_its_indices_follow():
     assert len(gpus(plan(asked))) == 4, "beside NVIDIA's GPUs the indices are not AMD's"
 
 
-def test_enroot_hides_the_other_gpus_unless_pyxis_tasks_count_on_them():
+def test_enroot_hides_the_other_gpus_and_pyxis_tasks_count_the_rest():
     launcher = {"HPC_HOOK_DEVICES": "amd.com/gpu=all", "ROCR_VISIBLE_DEVICES": "1,2", **STEP}
     on = host({"nvidia.gpus": []})
     hidden = [edit.destination for edit in plan(enroot_container(launcher=launcher), on).edits]
     assert hidden == ["/dev/dri/card0", "/dev/dri/card3"]
-    assert plan(enroot_container(launcher=launcher, pyxis=True), on).edits == []
+    edited = plan(enroot_container(launcher=launcher, pyxis=True), on).edited
+    assert [mount.destination for mount in edited.mounts if mount.source == "/dev/null"] == hidden
+    assert edited.env["ROCR_VISIBLE_DEVICES"] == "0,1"
+
+
+@pytest.mark.parametrize("kind", ["nvidia.com/gpu", "amd.com/gpu"])
+def test_a_device_of_another_job_is_exchanged_for_the_steps(kind):
+    on = host({"nvidia.gpus": []}) if kind == "amd.com/gpu" else host()
+    own, foreign = (plan(launched(f"{kind}={index}", **STEP), on) for index in (2, 0))
+    assert (ids(own), [path[-1] for path in gpus(own)]) == ([], ["2"])
+    assert (ids(foreign), [path[-1] for path in gpus(foreign)]) == (["gpus-narrowed"], ["1", "2"])
+
+
+def test_a_step_gets_the_driver_unasked_and_starts_even_if_the_spec_is_stale():
+    unasked = container(spec(), STEP)
+    result = plan(unasked, host(NO_TOOL))
+    assert gpus(result) == ["/dev/nvidia1", "/dev/nvidia2"]
+    assert {hook["path"] for hook in result.edited.hooks("createContainer")} == {"/bin/sh"}
+    stale = plan(unasked, host({**NO_TOOL, "cdi.missing_files": [LIBRARY]}))
+    assert (ids(stale), stale.refusals, gpus(stale)) == (["cdi-spec-stale"], [], [])
+
+
+def test_imex_channels_come_with_cdi_too():
+    channel = "/dev/nvidia-caps-imex-channels/channel3"
+    entry = {"kind": "char", "mode": 0o666, "uid": 0, "gid": 0, "major": 234, "minor": 3}
+    env = ("NVIDIA_VISIBLE_DEVICES=nvidia.com/gpu=0", "NVIDIA_IMEX_CHANNELS=3")
+    result = plan(container(spec(*env)), host({"paths.entry": {channel: entry}}))
+    assert channel in result.edited.devices
+    assert ids(plan(container(spec(*env)))) == ["gpu-request-invalid"]
 
 
 def test_a_missing_library_or_node_refuses_only_the_devices_that_list_it():

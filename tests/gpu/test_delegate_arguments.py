@@ -10,8 +10,8 @@ VOLUMES = "accept-nvidia-visible-devices-as-volume-mounts = true"
 EVERYTHING = ["--compat32", "--compute", "--display", "--graphics", "--ngx", "--utility", "--video"]
 
 
-def planned(*env, toml="", cli="1.17.8", caller=b.ROOT, mounts=(), admin=False):
-    spec = b.spec(*env)
+def planned(*env, toml="", cli="1.17.8", caller=b.ROOT, mounts=(), admin=False, stock=True):
+    spec = b.spec(*env, hooks={"prestart": [b.STOCK_HOOK] * stock})
     spec["mounts"] += mounts
     spec["process"]["capabilities"]["bounding"] += ["CAP_SYS_ADMIN"] * admin
     host = b.gpu_host(cli, facts={"toolkit.config": toolkit.parse_config(toml.encode())})
@@ -211,7 +211,6 @@ def test_enroot_defaults_to_utility_and_ignores_config_toml():
         "configure",
         "--no-cgroups",
         "--ldconfig=@/sbin/ldconfig",
-        "--cuda-compat-mode=ldconfig",
         "--device=1",
         "--utility",
     ]
@@ -220,7 +219,7 @@ def test_enroot_defaults_to_utility_and_ignores_config_toml():
 def test_under_enroot_the_callers_variables_come_first():
     image = {"NVIDIA_VISIBLE_DEVICES": "all", "NVIDIA_REQUIRE_CUDA": "cuda>=12"}
     caller = {"NVIDIA_VISIBLE_DEVICES": "3", "NVIDIA_DISABLE_REQUIRE": "false"}
-    assert flags(under_enroot(image, caller))[5:] == ["--device=3", "--utility"]
+    assert flags(under_enroot(image, caller))[4:] == ["--device=3", "--utility"]
     assert not under_enroot(image, {"NVIDIA_VISIBLE_DEVICES": ""}).acts
     assert not under_enroot({"CUDA_VERSION": "9.0"}).acts
 
@@ -232,7 +231,7 @@ def test_under_enroot_anyone_may_manage_mig_and_all_lacks_ngx():
         "NVIDIA_DRIVER_CAPABILITIES": "all",
     }
     expected = ["--mig-config=all", *(flag for flag in EVERYTHING if flag != "--ngx")]
-    assert flags(under_enroot(env))[5:] == expected
+    assert flags(under_enroot(env))[4:] == expected
 
 
 @pytest.mark.parametrize(("capability", "count"), [("compute", 2), ("utility", 0)])

@@ -73,7 +73,7 @@ class Config:
     def settings(self, name: str, rule: Any, container: Container) -> Settings:
         level = self.granted_level(name, container)
         if not (hasattr(rule, "restricts") and rule.restricts(container)):
-            level = min(level, _accepted_level(name, container.env))
+            level = min(level, accepted_level(name, container.env))
         return Settings(level, self.options(name, rule))
 
     def complaints(self, container: Container) -> list[Finding]:
@@ -92,7 +92,7 @@ def _asked_level(name: str, env: dict[str, str], otherwise: int) -> int:
     return LEVELS.index(value) if value in LEVELS else otherwise
 
 
-def _accepted_level(name: str, env: dict[str, str]) -> int:
+def accepted_level(name: str, env: dict[str, str]) -> int:
     """The most that the container's own environment accepts."""
     if is_off(env.get("HPC_HOOK")):
         return OFF

@@ -32,7 +32,9 @@ EVERYTHING = SPEC_EDITS | set(STAGES)
 def editing_engine(name: str, runtimes: Sequence[str] = ()) -> Engine:
     """An engine that applies every edit. `runtimes` are the names or paths of its OCI runtime."""
     injectors = [path for path in runtimes if path and _is_nvidias(path)][:1]
-    return Engine(name, EVERYTHING, injectors=injectors, time_limit=DELEGATE_SECONDS)
+    engine = Engine(name, EVERYTHING, injectors=injectors, time_limit=DELEGATE_SECONDS)
+    engine.is_runtime = name != "podman"
+    return engine
 
 
 def _is_nvidias(runtime: str) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from hpc_hook.gpu.variables import items, requested_devices
+from hpc_hook.gpu.variables import items
 from hpc_hook.host import toolkit
 
 TYPE_CHECKING = False
@@ -42,16 +42,11 @@ def is_nvidia_gpu(name: str) -> bool:
     return "/" not in kind or f".{kind}".endswith(f".{NVIDIA_KIND}")
 
 
-def uses_cdi(container: Container, host: Host, choice: str) -> bool:
-    """`choice` is the setting rules.gpu.delegate. Where this is true, the CLI does not run."""
-    if any(map(is_nvidia_gpu, launcher_names(container))):
+def uses_cdi(container: Container, host: Host, choice: str, devices: list[str]) -> bool:
+    """Whether CDI serves these devices. `choice` is the setting rules.gpu.delegate."""
+    if any("=" in name for name in devices):
         return True
     settings = toolkit_settings(container, host)
-    devices = requested_devices(container, settings)
-    if devices is None:
-        return False
-    if any("=" in name for name in without_automatic(devices)):
-        return True
     if choice == "cli" or "add-mount" not in container.engine.can:
         return False
     wanted = choice == "cdi" or _toolkit_wants_cdi(settings)

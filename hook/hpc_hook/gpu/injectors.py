@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from hpc_hook.edits import RemoveHook
 from hpc_hook.host import paths
 
 TYPE_CHECKING = False
@@ -20,6 +21,15 @@ _CDI_HOOKS = ("nvidia-cdi-hook", "nvidia-ctk")
 def stock_hooks(container: Container) -> list[dict[str, Any]]:
     hooks = container.hooks("prestart", "createRuntime")
     return [hook for hook in hooks if os.path.basename(hook["path"]) in _STOCK_HOOKS]
+
+
+def replace_stock_hooks(container: Container) -> list[RemoveHook]:
+    return [RemoveHook(hook, "hpc-hook is the one injector") for hook in stock_hooks(container)]
+
+
+def had_one(container: Container) -> bool:
+    """Whether one of NVIDIA's hooks, or its runtime, would meet this container without us."""
+    return bool(container.engine.injectors or stock_hooks(container.asked))
 
 
 def has_cdi_edits(container: Container) -> bool:

@@ -1,107 +1,195 @@
-"""In a Slurm step that has GPUs, `all` means the step's."""
+"""Turn a request for GPUs into one that stays within the job's Slurm allocation."""
 
 from __future__ import annotations
 
-from hpc_hook.edits import AddMount, SetEnv
-from hpc_hook.gpu.variables import VISIBLE_DEVICES, items
+from hpc_hook.diagnosis.causes.injection import GPUS_NARROWED, OTHER_GPUS_VISIBLE
+from hpc_hook.edits import SetEnv
+from hpc_hook.gpu import confinement, delegate, inventory
+from hpc_hook.gpu.allocation import Allocation, Unknown
+from hpc_hook.gpu.variables import VISIBLE_DEVICES, items, volume_requests
 from hpc_hook.host import nvidia
-from hpc_hook.slurm import Step
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
+    from hpc_hook.config import Settings
     from hpc_hook.container import Container
+    from hpc_hook.edits import Edit
+    from hpc_hook.findings import Finding
+    from hpc_hook.gpu.inventory import Gpu
     from hpc_hook.host import Host
     from hpc_hook.plan import Steps
 
-CUDA_DEVICES = "CUDA_VISIBLE_DEVICES"
+ALL = ["all"]
 
 
 class Share:
-    """The step's part of the node."""
+    """What to ask the delegate for, and the steps that keep other jobs' GPUs out of reach."""
 
-    def __init__(self, ids: list[str], indices: list[str], other_nodes: list[str]) -> None:
-        self.ids = ids  # UUIDs where the driver gives them, else indices.
-        self.indices = indices  # Node-wide. Empty for MIG instances.
-        self.other_nodes = other_nodes  # Device nodes that are within reach and not the step's.
-
-
-def step_share(container: Container, host: Host) -> Share | None:
-    """None where `all` has to stay: there is no such step, or Slurm has narrowed it already."""
-    indices = Step(container.launcher).gpus
-    if not indices or not all(index.isdecimal() and len(index) < 5 for index in indices):
-        return None
-    visible = items(container.launcher.get(CUDA_DEVICES, ""))
-    if nvidia.has_mig_instances(host) or any(name.startswith("MIG-") for name in visible):
-        # Slurm's indices count instances, and only its UUIDs say which they are.
-        named = all(name.startswith(("MIG-", "GPU-")) for name in visible)
-        return Share(visible, [], []) if named and len(visible) == len(indices) else None
-    share = _by_index(sorted(indices, key=int), host)
-    if share is None or _hides_a_renumbering(share, visible) or _misleads_tasks(container, share):
-        return None
-    return share
+    def __init__(self, ids: list[str], gpus: list[Gpu] | None = None) -> None:
+        self.ids = ids
+        self.gpus = gpus  # None where the ids stay as asked, or name MIG instances.
+        self.steps: list[Finding | Edit] = []
 
 
-def _by_index(indices: list[str], host: Host) -> Share | None:
-    gpus, denied = nvidia.gpus(host), nvidia.denied_nodes(host)
-    if int(indices[-1]) >= len(gpus):
-        return None if gpus else Share(indices, indices, [])
-    ours = [gpus[int(index)] for index in indices]
-    uuids = [gpu["uuid"] for gpu in ours if gpu["uuid"]]
-    # Under ConstrainDevices the indices start again from 0, and a task may hold less than its step.
-    if denied and (len(uuids) < len(ours) or any(gpu["node"] in denied for gpu in ours)):
-        return None
-    others = [gpu["node"] for gpu in gpus if gpu not in ours and gpu["node"] not in denied]
-    return Share(uuids if len(uuids) == len(ours) else indices, indices, others)
+class Narrowing:
+    """`gpus` are the node's GPUs of the vendor that is asked for."""
+
+    def __init__(
+        self, container: Container, host: Host, settings: Settings, gpus: list[Gpu]
+    ) -> None:
+        self.container = container
+        self.host = host
+        self.level = settings.level
+        self.gpus = gpus
+        self.allocation = Allocation(container, host)
+        self.applies = settings.options["follow_allocation"] and self.allocation.applies()
+        # Under ConstrainDevices the kernel does the hiding, and Slurm the renumbering.
+        self.is_enforced = not all(gpu.usable for gpu in gpus)
+
+    def share(self, asked: list[str], node_wide: bool = False, implied: bool = False) -> Share:
+        """`node_wide` says that indices count every GPU, as in CDI, not only those that open."""
+        if not self.applies:
+            return Share(asked)
+        try:
+            share = self._share(asked, node_wide)
+        except Unknown as reason:
+            # A container that asked for nothing is not handed GPUs that may be another job's.
+            is_shown = self.is_enforced or self.container.host_path("/dev")
+            share = Share([] if implied and not is_shown else asked)
+            if not self.is_enforced:
+                share.steps.append(OTHER_GPUS_VISIBLE.finding("warning", str(reason)))
+        if share.ids != asked and not implied:
+            share.steps.insert(0, _narrowed(asked, share.ids))
+            if self.container.env.get(VISIBLE_DEVICES, "void") != "void":
+                value = {VISIBLE_DEVICES: ",".join(share.ids) or "none"}
+                share.steps.append(SetEnv(value, "name the job's GPUs"))
+        return share
+
+    def _share(self, asked: list[str], node_wide: bool) -> Share:
+        if self.is_enforced:
+            share = self._beside_cgroup(asked, node_wide)
+            # An engine that runs as root gives the container a cgroup of its own.
+            denied = [gpu for gpu in inventory.passed(self.container, self.gpus) if not gpu.usable]
+            share.steps += confinement.hide(self.container, denied)
+            return share
+        indices = self.allocation.needed(0 if self._has_mig() else len(self.gpus))
+        if not all(index.isdecimal() and len(index) < 5 for index in indices):
+            raise Unknown("Slurm's list of GPUs is not one of indices")
+        if indices and self._has_mig():
+            return self._of_instances(asked)
+        indices = sorted(set(indices), key=int)
+        if not self.gpus:
+            return self._unseen(asked, indices)
+        ours = [gpu for gpu in self.gpus if gpu.index in indices]
+        if len(ours) < len(indices):
+            raise Unknown(f"Slurm names GPU {indices[-1]}, and the node has {len(self.gpus)}")
+        listed = self._listed_within(asked, ours)
+        share = Share(inventory.ids_of(ours), ours) if listed is None else Share(asked)
+        given = ours if listed is None else listed
+        reached = confinement.within_reach(self.container, ours)
+        kept = [gpu for gpu in self.gpus if gpu in given or gpu in reached]
+        share.steps += confinement.hide(self.container, [g for g in self.gpus if g not in kept])
+        if len(kept) < len(self.gpus):
+            share.steps += confinement.renumber(self.allocation, kept, self.level)
+        return share
+
+    def _has_mig(self) -> bool:
+        return nvidia.has_mig_instances(self.host) or "MIG-" in self._cuda_devices()
+
+    def _cuda_devices(self) -> str:
+        return self.container.launcher.get("CUDA_VISIBLE_DEVICES", "")
+
+    def _listed_within(self, asked: list[str], ours: list[Gpu]) -> list[Gpu] | None:
+        """The GPUs that a list names, if they are all the job's."""
+        listed = self._named(self.gpus, asked)
+        if listed is None:
+            return None
+        if all(gpu in ours for gpu in listed):
+            return listed
+        try:
+            of_job = self.allocation.of_job(if_likely=True)
+        except Unknown:
+            return None
+        return listed if all(gpu.index in of_job for gpu in listed) else None
+
+    def _named(self, gpus: list[Gpu], asked: list[str]) -> list[Gpu] | None:
+        """None for `all`, and for a list that is not one of these GPUs."""
+        if asked != ALL and not all(map(str.isdecimal, asked)) and not all(g.uuid for g in gpus):
+            raise Unknown("the driver does not give the GPUs' UUIDs")
+        return inventory.named(gpus, asked)
+
+    def _beside_cgroup(self, asked: list[str], node_wide: bool) -> Share:
+        """Replace a list that would fail, and name the GPUs of `all` where they are certain."""
+        usable, step = [gpu for gpu in self.gpus if gpu.usable], self.allocation.step
+        if not usable:
+            return Share([], [])
+        if self._has_mig():
+            return self._of_instances(asked)
+        listed = self._named(self.gpus if node_wide else usable, asked)
+        if listed is not None and all(gpu.usable for gpu in listed):
+            return Share(asked)
+        is_whole = self.container.engine.per_task or step.tasks_have_same_gpus
+        is_certain = is_whole and {gpu.index for gpu in usable} == set(step.gpus)
+        if is_certain and (node_wide or all(gpu.uuid for gpu in usable)):
+            return Share(inventory.ids_of(usable), usable)
+        return Share(ALL)
+
+    def _of_instances(self, asked: list[str]) -> Share:
+        """Slurm's indices count MIG instances, and only its UUIDs say which they are."""
+        step, names = self.allocation.step, items(self._cuda_devices())
+        is_whole = self.container.engine.per_task or step.knows_all_gpus
+        is_named = len(names) == len(step.gpus) and all(map(_is_uuid, names))
+        if not (names and is_named and is_whole) or self.allocation.is_joinable:
+            raise Unknown("Slurm's variables do not name all of the job's MIG instances")
+        if asked != ALL and not all(map(_is_uuid, asked)):
+            raise Unknown("a MIG instance's number does not say whose it is")
+        return Share(asked if set(asked) <= set(names) else names)
+
+    def _unseen(self, asked: list[str], indices: list[str]) -> Share:
+        """With no GPU to look at, only Slurm's own CUDA_VISIBLE_DEVICES shows ConstrainDevices."""
+        from_zero = [str(position) for position in range(len(indices))]
+        is_renumbered = items(self._cuda_devices()) == from_zero != indices
+        return Share(indices if asked == ALL and not is_renumbered else asked)
 
 
-def _hides_a_renumbering(share: Share, visible: list[str]) -> bool:
-    """With no GPU to look at, only Slurm's own CUDA_VISIBLE_DEVICES shows ConstrainDevices."""
-    unseen = share.ids == share.indices and not share.other_nodes
-    from_zero = [str(position) for position in range(len(share.indices))]
-    return unseen and visible == from_zero != share.indices
+def by_variable(container: Container, host: Host, settings: Settings, asked: list[str]) -> Steps:
+    """Narrow a start that another hook serves, which reads the container's variable after us."""
+    narrowing = Narrowing(container, host, settings, inventory.of_nvidia(host))
+    kinds = {name.partition("=")[0] for name in asked if "=" in name}
+    config = delegate.toolkit_settings(container, host)
+    by_cdi = bool(kinds) or config.get("nvidia-container-runtime.mode") == "cdi"
+    ids = [name.rpartition("=")[2] for name in asked]
+    share = narrowing.share(ids, node_wide=by_cdi)
+    if share.ids == ids or not all(map(delegate.is_nvidia_gpu, kinds)):
+        yield from share.steps if share.ids == ids and _is_steered(container, config) else ()
+    elif not _is_steered(container, config):
+        evidence = "another hook adds the GPUs, and no variable of the container's steers it"
+        yield from (
+            () if narrowing.is_enforced else [OTHER_GPUS_VISIBLE.finding("warning", evidence)]
+        )
+    else:
+        given = [gpu.index for gpu in share.gpus] if by_cdi and share.gpus else share.ids
+        names = [f"{kind}={id}" for kind in kinds for id in given] or given
+        yield from share.steps
+        # Some releases of NVIDIA's runtime take `none` for every GPU.
+        yield SetEnv({VISIBLE_DEVICES: ",".join(names) or "void"}, "name the job's GPUs")
 
 
-def _misleads_tasks(container: Container, share: Share) -> bool:
-    """With a /dev of its own, the container would have only the step's GPUs, renumbered."""
-    return _tasks_keep_indices(container, share) and container.host_path("/dev") is None
+def _is_steered(container: Container, config: dict[str, Any]) -> bool:
+    """enroot's hook prefers the launcher's variable, and a site's edited copy may do anything."""
+    is_enroot = container.engine.nvidia_dialect == "enroot"
+    is_swarm = any(name in container.env for name in items(config.get("swarm-resource", "")))
+    return not (is_enroot or is_swarm or volume_requests(container, config))
 
 
-def _tasks_keep_indices(container: Container, share: Share) -> bool:
-    """Whether each task brings node-wide indices along, which we cannot rewrite."""
-    visible = items(container.launcher.get(CUDA_DEVICES, ""))
-    shifted = any(index != str(position) for position, index in enumerate(share.indices))
-    numeric = any(name.isdecimal() for name in visible)
-    return not container.engine.per_task and bool(share.other_nodes) and shifted and numeric
+def _is_uuid(name: str) -> bool:
+    return name.startswith(("MIG-", "GPU-"))
 
 
-def confine(container: Container, share: Share) -> Steps:
-    """Hide the other GPUs, and keep the container's variables true to what is left."""
-    from hpc_hook.diagnosis.causes import injection
-
-    names = ",".join(share.ids)
-    yield injection.GPUS_NARROWED.finding("info", f"the step has {names}")
-    if _tasks_keep_indices(container, share):
-        given = f"each task gets {CUDA_DEVICES} in the node's numbering, which hiding would break"
-        yield injection.OTHER_GPUS_VISIBLE.finding("warning", given)
-        return
-    if hidden := [node for node in share.other_nodes if container.host_path(node) == node]:
-        for node in hidden:
-            # With nodev, opening it fails as it does under a device cgroup.
-            options = ("bind", "ro", "nosuid", "nodev", "noexec")
-            yield AddMount(node, "/dev/null", "bind", options, "hide a GPU of another job")
-    if "set-env" in container.engine.can and (env := _renamed(container, share, bool(hidden))):
-        yield SetEnv(env, "name the step's GPUs")
-
-
-def _renamed(container: Container, share: Share, hidden: bool) -> dict[str, str]:
-    env = {}
-    if container.env.get(VISIBLE_DEVICES) == "all":
-        env[VISIBLE_DEVICES] = ",".join(share.ids)
-    copied = container.env.get(CUDA_DEVICES, "")
-    renumbered = hidden or (share.other_nodes and container.host_path("/dev") is None)
-    if container.engine.per_task and renumbered and copied == container.launcher.get(CUDA_DEVICES):
-        ours = share.indices
-        positions = [str(ours.index(name)) if name in ours else name for name in items(copied)]
-        if positions != items(copied):
-            env[CUDA_DEVICES] = ",".join(positions)
-    return env
+def _narrowed(asked: list[str], given: list[str]) -> Finding:
+    has = f"the job has {','.join(given)}" if given else "the job has no GPU on this node"
+    if asked == ALL:
+        return GPUS_NARROWED.finding("info" if given else "warning", has)
+    return GPUS_NARROWED.finding("warning", has, f"asked for: {','.join(asked)[:200]}")

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from hpc_hook.edits import INJECT_GPUS, AddMount, Goal
+from hpc_hook.edits import INJECT_GPUS, Goal
+from hpc_hook.gpu import injectors
 from hpc_hook.gpu.variables import nvidia_env
 from hpc_hook.host import nvidia, toolkit
-from hpc_hook.linux.programs import PATH
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from hpc_hook.gpu.request import Request
     from hpc_hook.host import Host
     from hpc_hook.host.toolkit import Tool
-    from hpc_hook.plan import Steps
 
 # An older tool refuses a flag that it does not know.
 SINCE = {
@@ -30,12 +29,18 @@ _SECTION = "nvidia-container-cli."
 
 
 def find_tool(container: Container, host: Host) -> Tool | None:
+    """The tool that the stock hook would run. Under enroot it may come from a user's module."""
     if container.engine.nvidia_dialect == "enroot":
-        # The user runs the hook, and may have the tool from an environment module.
-        folders = [f for f in container.launcher.get("PATH", "").split(":") if f.startswith("/")]
-        if tool := toolkit.cli_on(host, ":".join([*folders, PATH])):
-            return tool
-    return toolkit.cli(host)
+        env, root = container.launcher, ""
+    else:
+        hooks, settings = injectors.stock_hooks(container.asked), toolkit.config(host)
+        entries = (entry for hook in hooks for entry in hook.get("env") or ())
+        env = {name: value for name, _, value in (entry.partition("=") for entry in entries)}
+        if not env.keys() & {"PATH", toolkit.LIBRARIES} or settings.get(_SECTION + "path"):
+            return toolkit.cli(host)
+        env, root = env | toolkit.environment(host), settings.get(_SECTION + "root", "")
+    path = toolkit.search_path(root, env.get("PATH", ""))
+    return toolkit.cli_in(host, path, env.get(toolkit.LIBRARIES, "")) or toolkit.cli(host)
 
 
 def knows(tool: Tool, flag: str) -> bool:
@@ -45,24 +50,32 @@ def knows(tool: Tool, flag: str) -> bool:
 def tool_environment(container: Container, host: Host) -> dict[str, str]:
     if container.engine.nvidia_dialect == "enroot":
         return {k: v for k, v in container.launcher.items() if k == MPS_VARIABLE}
-    entries = toolkit.config(host).get(_SECTION + "environment", ())
-    return {name: value for name, _, value in (entry.partition("=") for entry in entries)}
+    return toolkit.environment(host)
 
 
-def inject(container: Container, host: Host, request: Request, tool: Tool, seconds: int) -> Steps:
+def inject(container: Container, host: Host, request: Request, tool: Tool, seconds: int) -> Goal:
+    """The goal that runs the tool for this request."""
     if container.engine.nvidia_dialect == "enroot":
         options, configure = _enroot_flags(container, host)
-        yield from _enroot_extras(container, host, request)
     else:
         options, configure = _toolkit_flags(container, host, tool)
+    if _has_its_device_files(container, host, request):
+        configure.append("--no-devbind")
     flags = [*options, "configure", *configure, *_request_flags(request)]
-    yield Goal(
+    return Goal(
         INJECT_GPUS,
         "the container has the NVIDIA driver" + (" and its GPUs" if request.devices else ""),
         argv=[tool["path"], *(flag for flag in flags if knows(tool, flag))],
         env=tool_environment(container, host),
         seconds=min(seconds, container.engine.time_limit),
+        optional=request.optional,
     )
+
+
+def _has_its_device_files(container: Container, host: Host, request: Request) -> bool:
+    # A failing tool unlinks its mount points, which in a bound /dev are the host's own files.
+    can_unlink = container.host_path("/dev") == "/dev" and container.caller.host_uid == 0
+    return request.by_hand or (can_unlink and "/dev/nvidiactl" in nvidia.control_nodes(host))
 
 
 def _valued(**values: str) -> list[str]:
@@ -113,14 +126,4 @@ def _compat_flags(settings: dict[str, Any], tool: Tool) -> list[str]:
 
 def _enroot_flags(container: Container, host: Host) -> tuple[list[str], list[str]]:
     debug = ["--debug=/dev/stderr"] if "NVIDIA_DEBUG_LOG" in nvidia_env(container) else []
-    # Left to itself the tool mounts the image's compat libraries, which is CVE-2025-23359.
-    configure = ["--no-cgroups", f"--ldconfig={toolkit.host_ldconfig(host)}"]
-    return ["--user", *debug], [*configure, "--cuda-compat-mode=ldconfig"]
-
-
-def _enroot_extras(container: Container, host: Host, request: Request) -> Steps:
-    extras = {"/dev/gdrdrv": "GDRCopy", "/dev/nvidia-caps-imex-channels": "IMEX channels"}
-    if "compute" in request.capabilities:
-        for path in nvidia.control_nodes(host):
-            if path in extras and container.mount_at(path) is None:
-                yield AddMount(path, path, "bind", ("bind", "ro", "nosuid", "noexec"), extras[path])
+    return ["--user", *debug], ["--no-cgroups", f"--ldconfig={toolkit.host_ldconfig(host)}"]

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from hpc_hook.gpu import variables
+from hpc_hook.gpu import injectors, variables
 from hpc_hook.gpu.variables import items
+from hpc_hook.host import nvidia
+from hpc_hook.slurm import Step
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
     from hpc_hook.container import Container
+    from hpc_hook.host import Host
 
 CAPABILITIES = ("compat32", "compute", "display", "graphics", "ngx", "utility", "video")
+_CAPABILITIES = "NVIDIA_DRIVER_CAPABILITIES"
+_USUAL = ("compute", "utility")
 _GO_TRUE = ("1", "t", "T", "true", "TRUE", "True")
 
 
@@ -24,12 +29,52 @@ class Request:
         self.requirements: list[str] = []
         self.imex_channels: list[str] = []
         self.faults: list[str] = []  # Why the stock hook would refuse it.
+        self.implied = False  # No variable asks: it is Slurm that gave the container GPUs.
+        self.optional = False  # If it cannot be served, the container starts all the same.
+        self.by_hand = False  # The user has passed the device files, and no others are added.
 
 
 def read_request(container: Container, settings: dict[str, Any]) -> Request | None:
     devices = variables.requested_devices(container, settings)
-    if devices is None:
-        return None
+    return None if devices is None else _for_devices(container, settings, devices)
+
+
+def of_container(container: Container, host: Host, settings: dict[str, Any]) -> Request | None:
+    """The variables' request or, where they are silent and Slurm gave GPUs, one for the driver."""
+    request = read_request(container, settings)
+    step = Step(container.launcher)
+    if request is None and _is_silent(container, settings) and _has_gpus(container, host, step):
+        request = _for_devices(container, settings, ["all"])
+        request.implied = request.optional = True
+        request.requirements, request.faults = [], []
+        request.capabilities = [n for n in CAPABILITIES if n in (*_USUAL, *request.capabilities)]
+    elif request and step.gpus and _CAPABILITIES not in variables.nvidia_env(container):
+        # enroot's default is nvidia-smi without CUDA.
+        is_enroot = container.engine.nvidia_dialect == "enroot"
+        request.capabilities = list(_USUAL) if is_enroot else request.capabilities
+    return request
+
+
+def _is_silent(container: Container, settings: dict[str, Any]) -> bool:
+    is_set = variables.VISIBLE_DEVICES in variables.nvidia_env(container)
+    return not is_set and variables.trusts_variables(container, settings)
+
+
+def _has_gpus(container: Container, host: Host, step: Step) -> bool:
+    if not step.is_on_node or not nvidia.gpus(host):
+        return False
+    from hpc_hook.gpu.allocation import Allocation, Unknown
+
+    allocation = Allocation(container, host)
+    try:
+        # A later step, which joins a named container, may have the job's GPUs.
+        is_awaited = allocation.is_joinable and not step.gpus and allocation.applies()
+        return bool(allocation.of_job() if is_awaited else step.gpus)
+    except Unknown:
+        return False
+
+
+def _for_devices(container: Container, settings: dict[str, Any], devices: list[str]) -> Request:
     env = variables.nvidia_env(container)
     request = Request(devices, env)
     if container.engine.nvidia_dialect == "enroot":
@@ -40,7 +85,7 @@ def read_request(container: Container, settings: dict[str, Any]) -> Request | No
 
 
 def _as_enroot(request: Request, env: dict[str, str]) -> None:
-    asked = items(env.get("NVIDIA_DRIVER_CAPABILITIES", "").replace(" ", ",")) or ["utility"]
+    asked = items(env.get(_CAPABILITIES, "").replace(" ", ",")) or ["utility"]
     _grant(request, asked, [name for name in CAPABILITIES if name != "ngx"])
     if not env.get("NVIDIA_DISABLE_REQUIRE"):
         names = sorted(name for name in env if name.startswith("NVIDIA_REQUIRE_"))
@@ -51,11 +96,14 @@ def _as_toolkit(request: Request, container: Container, settings: dict[str, Any]
     env = container.env
     allowed = items(settings.get("supported-driver-capabilities", "all"))
     supported = [name for name in CAPABILITIES if name in allowed or "all" in allowed]
-    unset = "all" if variables.is_legacy_image(env) else ""
-    usual = [name for name in ("compute", "utility") if name in supported]
-    _grant(request, items(env.get("NVIDIA_DRIVER_CAPABILITIES", unset)) or usual, supported)
+    is_legacy = variables.is_legacy_image(env) and (
+        injectors.had_one(container) or variables.VISIBLE_DEVICES in env
+    )
+    unset = "all" if is_legacy else ""
+    usual = [name for name in _USUAL if name in supported]
+    _grant(request, items(env.get(_CAPABILITIES, unset)) or usual, supported)
     if not settings.get("disable-require") and env.get("NVIDIA_DISABLE_REQUIRE") not in _GO_TRUE:
-        _require(request, env)
+        _require(request, env, injectors.had_one(container))
     if not settings.get("features.ignore-imex-channel-requests"):
         request.imex_channels = _imex_channels(container, settings)
     if (request.mig_config or request.mig_monitor) and not variables.is_privileged(container):
@@ -74,7 +122,7 @@ def _grant(request: Request, asked: list[str], supported: list[str]) -> None:
         )
 
 
-def _require(request: Request, env: dict[str, str]) -> None:
+def _require(request: Request, env: dict[str, str], is_strict: bool) -> None:
     request.requirements = [
         value
         for name, value in env.items()
@@ -86,7 +134,7 @@ def _require(request: Request, env: dict[str, str]) -> None:
     numbers = f"{version}.0".split(".")[:2]
     if all(number.isdecimal() and len(number) < 10 for number in numbers):
         request.requirements.append(f"cuda>={int(numbers[0])}.{int(numbers[1])}")
-    else:
+    elif is_strict:
         request.faults.append(f"CUDA_VERSION={env['CUDA_VERSION']} is not a version")
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from hpc_hook.gpu import injectors
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -57,7 +59,8 @@ def requested_devices(container: Container, settings: dict[str, Any]) -> list[st
     env = container.env
     swarm = [name for name in items(settings.get("swarm-resource", "")) if name in env]
     if not swarm and VISIBLE_DEVICES not in env:
-        return ["all"] if is_legacy_image(env) else None
+        # Only NVIDIA's hook takes the version for a request. Many an image sets it for pip.
+        return ["all"] if is_legacy_image(env) and injectors.had_one(container) else None
     return _special(items(",".join(env[name] for name in swarm or [VISIBLE_DEVICES])))
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         node: str
         uuid: str | None
         model: str | None
+        bus: str  # Missing in a snapshot of the first release.
 
 
 DRIVER = "/proc/driver/nvidia"
@@ -48,7 +49,7 @@ def gpus(host: Host) -> list[Gpu]:
         return described
     names = [name[6:] for name in list_optional("/dev") if name.startswith("nvidia")]
     minors = sorted(int(name) for name in names if name.isdecimal())
-    return [{"node": f"/dev/nvidia{minor}", "uuid": None, "model": None} for minor in minors]
+    return [{"node": f"/dev/nvidia{n}", "uuid": None, "model": None, "bus": ""} for n in minors]
 
 
 def _describe(bus: str) -> Gpu:
@@ -56,7 +57,17 @@ def _describe(bus: str) -> Gpu:
     fields = {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
     uuid = fields.get("GPU UUID", "?")  # Question marks until the GPU has been initialised.
     node = f"/dev/nvidia{fields.get('Device Minor', '')}"
-    return {"node": node, "uuid": None if "?" in uuid else uuid, "model": fields.get("Model")}
+    known = None if "?" in uuid else uuid
+    return {"node": node, "uuid": known, "model": fields.get("Model"), "bus": bus}
+
+
+def is_gpu_node(host: Host) -> bool:
+    """Whether the node has an NVIDIA GPU, working or not. One kept for a VM does not count."""
+    if gpus(host) or driver_version(host):
+        return True
+    from hpc_hook.host import driver
+
+    return bool(set(driver.pci(host).get("gpu", ())) - {"vfio-pci"})
 
 
 @fact(absent=[], compared=False)

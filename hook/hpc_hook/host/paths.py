@@ -6,6 +6,7 @@ import os
 import stat
 
 from hpc_hook.host import Host, fact
+from hpc_hook.linux.files import list_optional
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,6 +46,13 @@ def entry(host: Host, path: str) -> Entry | None:
         "major": os.major(status.st_rdev),
         "minor": os.minor(status.st_rdev),
     }
+
+
+@fact(absent=[], compared=False)
+def starting_with(host: Host, start: str) -> list[str]:
+    """The paths in one folder that begin like this."""
+    folder, _, name = start.rpartition("/")
+    return [f"{folder}/{found}" for found in list_optional(folder) if found.startswith(name)]
 
 
 @fact(absent=None, compared=False)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 CONFIG = "/etc/nvidia-container-runtime/config.toml"
 CLI = "nvidia-container-cli"
 FAULT = "!fault"
+LIBRARIES = "LD_LIBRARY_PATH"
 _VERSION_SECONDS = 3
 
 
@@ -63,37 +64,58 @@ def _dotted(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 @fact(absent=None)
 def cli(host: Host) -> Tool | None:
     """The tool that NVIDIA's OCI hook would run."""
+    settings = config(host)
+    libraries = environment(host).get(LIBRARIES, "")
+    if path := settings.get("nvidia-container-cli.path"):
+        return _tool(path, libraries) if os.access(path, os.X_OK) else None
+    return cli_in(host, search_path(settings.get("nvidia-container-cli.root", "")), libraries)
+
+
+def environment(host: Host) -> dict[str, str]:
+    """The variables that config.toml sets for the tool."""
+    entries = config(host).get("nvidia-container-cli.environment", ())
+    return {name: value for name, _, value in (entry.partition("=") for entry in entries)}
+
+
+def search_path(driver_root: str, inherited: str = "") -> str:
+    """The PATH on which NVIDIA's hook finds the tool, and the tool finds nvidia-smi."""
     from hpc_hook.linux.programs import PATH
 
-    settings = config(host)
-    if path := settings.get("nvidia-container-cli.path"):
-        return _tool(path) if os.access(path, os.X_OK) else None
-    root = settings.get("nvidia-container-cli.root")
-    below_root = [root + folder for folder in PATH.split(":")] if root else []
-    return cli_on(host, ":".join([*below_root, PATH]))
+    # A relative folder would be the image's, once the tool has changed its directory.
+    folders = [folder for folder in f"{inherited}:{PATH}".split(":") if folder.startswith("/")]
+    below_root = [driver_root.rstrip("/") + folder for folder in folders] if driver_root else []
+    return ":".join(dict.fromkeys([*below_root, *folders]))
+
+
+def cli_in(host: Host, path: str, libraries: str) -> Tool | None:
+    """The tool on this PATH. `libraries` is the LD_LIBRARY_PATH that it runs with."""
+    return cli_on(host, f"{path}\0{libraries}" if libraries else path)
 
 
 @fact(absent=None, compared=False)
-def cli_on(host: Host, search_path: str) -> Tool | None:
+def cli_on(host: Host, path_and_libraries: str) -> Tool | None:
     from hpc_hook.linux.programs import which
 
-    path = which(CLI, search_path)
-    return _tool(path) if path else None
+    folders, _, libraries = path_and_libraries.partition("\0")
+    path = which(CLI, folders)
+    return _tool(path, libraries) if path else None
 
 
-def _tool(path: str) -> Tool:
+def _tool(path: str, libraries: str) -> Tool:
     status = os.stat(path)
     identity = (path, status.st_ino, status.st_size, status.st_ctime_ns)
     try:
-        return {"path": path, "version": cached("cli-version", identity, lambda: _version(path))}
+        version = cached("cli-version", identity, lambda: _version(path, libraries))
     except (OSError, LookupError):
         return {"path": path, "version": None}  # Not kept: the next start asks again.
+    return {"path": path, "version": version}
 
 
-def _version(path: str) -> str:
+def _version(path: str, libraries: str) -> str:
     from hpc_hook.linux.programs import run
 
-    words = run([path, "--version"], _VERSION_SECONDS).output.split()
+    env = {LIBRARIES: libraries} if libraries else {}
+    words = run([path, "--version"], _VERSION_SECONDS, env).output.split()
     after = dict(zip(words, words[1:]))
     return after.get("cli-version:") or after["version:"]
 

@@ -28,7 +28,9 @@ _OCI_VERSION = "1.0.2"
 _QUOTED_LINES, _QUOTED_WIDTH = 4, 500
 
 
-def apply(site: Site, hooks: list[dict[str, Any]], seconds: int) -> Iterator[Finding]:
+def apply(
+    site: Site, hooks: list[dict[str, Any]], seconds: int, optional: bool = False
+) -> Iterator[Finding]:
     deadline = time.monotonic() + seconds
     root, state = Root(site.rootfs), _state(site)
     if any("update-ldcache" in hook.get("args", ()) for hook in hooks):
@@ -39,7 +41,8 @@ def apply(site: Site, hooks: list[dict[str, Any]], seconds: int) -> Iterator[Fin
         argv = [hook["path"], *hook.get("args", ())[1:]]
         outcome = run(argv, limit, env, state)
         if outcome.status != 0:
-            yield _failure(argv, outcome, limit)
+            finding = _failure(argv, outcome, limit)
+            yield finding.as_warning() if optional else finding
             break
     _remove_repeats(root, f"ld-musl-{os.uname().machine}.path")
 

@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-from hpc_hook.edits import RemoveHook
-from hpc_hook.gpu import delegate, injectors
-from hpc_hook.gpu.request import read_request
+from hpc_hook.config import FIX, accepted_level
+from hpc_hook.gpu import delegate, injectors, inventory
+from hpc_hook.gpu.request import Request, of_container
 from hpc_hook.host import nvidia, toolkit
 from hpc_hook.slurm import Step
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from hpc_hook.config import Settings
     from hpc_hook.container import Container
-    from hpc_hook.gpu.request import Request
     from hpc_hook.host import Host
     from hpc_hook.plan import Steps
 
 OPTIONS = {
     "timeout": {"type": "integer", "minimum": 1, "maximum": 600, "default": 600},
     "delegate": {"enum": ["auto", "cli", "cdi"], "default": "auto"},
+    "follow_allocation": {"type": "boolean", "default": True},
     "image_kinds": {
         "type": "array",
         "items": {"type": "string", "pattern": "^[^/=]+/[^/=]+$"},
@@ -31,32 +29,54 @@ OPTIONS = {
 
 def restricts(container: Container) -> bool:
     """Declining would hand the container to the stock hook, and with it every GPU of the node."""
-    return bool(Step(container.launcher).gpus)
+    return Step(container.launcher).is_on_node
 
 
 def plan(container: Container, host: Host, settings: Settings) -> Steps:
+    declines = accepted_level("gpu", container.env) < FIX and restricts(container)
+    if declines and not _follows_allocation(container, host, settings):
+        return
     config = delegate.toolkit_settings(container, host)
-    request = read_request(container, config)
+    request = of_container(container, host, config)
+    others = injectors.irreplaceable(container, host) if request else []
+    if request and request.implied:
+        # NVIDIA's hooks do nothing without a variable, but a site's edit of enroot's may.
+        may_clash = bool(others) and container.engine.nvidia_dialect == "enroot"
+        is_wanted = settings.options["follow_allocation"] and not (declines or may_clash)
+        request, others = request if is_wanted else None, []
     named = delegate.launcher_names(container)
     other_vendors = [name for name in named if not delegate.is_nvidia_gpu(name)]
-    seconds = settings.options["timeout"]
     if injectors.has_cdi_edits(container):
-        yield from _check_applied(container, host, other_vendors)
-    elif request and (others := injectors.irreplaceable(container, host)):
-        yield _causes().SECOND_INJECTOR.finding("warning", *others)
+        yield from _check_applied(container, host, settings, other_vendors)
+    elif request and others:
+        from hpc_hook.diagnosis.causes.injection import SECOND_INJECTOR
+        from hpc_hook.gpu.through_cli import narrow_by_variable
+
+        yield SECOND_INJECTOR.finding("warning", *others)
+        yield from narrow_by_variable(container, host, settings, request)
     elif named != other_vendors:
         # The launcher's choice of GPUs comes before the image's.
-        yield from _through_cdi(container, host, named, seconds, replaces=True)
+        yield from _through_cdi(container, host, settings, Request(named, {}), replaces=True)
         return
     elif request is None:
-        yield from _check_applied(container, host, named) if _may_have_cdi(container) else ()
+        yield from (
+            _check_applied(container, host, settings, named) if _may_have_cdi(container) else ()
+        )
     elif toolkit.FAULT in config:
+        from hpc_hook.diagnosis.causes.injection import TOOLKIT_CONFIG_INVALID
+
         # It may hold restrictions, so defaults are no substitute.
-        yield _causes().TOOLKIT_CONFIG_INVALID.finding("warning", config[toolkit.FAULT])
+        yield TOOLKIT_CONFIG_INVALID.finding("warning", config[toolkit.FAULT])
     else:
         yield from _serve(container, host, settings, request, other_vendors)
         return
-    yield from _through_cdi(container, host, other_vendors, seconds)
+    yield from _for_other_vendors(container, host, settings, other_vendors)
+
+
+def _follows_allocation(container: Container, host: Host, settings: Settings) -> bool:
+    from hpc_hook.gpu.allocation import Allocation
+
+    return settings.options["follow_allocation"] and Allocation(container, host).applies()
 
 
 def _serve(
@@ -64,30 +84,65 @@ def _serve(
 ) -> Steps:
     """`extra` are the launcher's devices of other vendors."""
     request.devices = delegate.without_automatic(request.devices)
-    seconds = settings.options["timeout"]
-    if not delegate.uses_cdi(container, host, settings.options["delegate"]):
-        if extra:  # Both delegates have to fit into the engine's time.
-            seconds = min(seconds, container.engine.time_limit // 2)
-        yield from _through_cli(container, host, request, seconds)
-        yield from _through_cdi(container, host, extra, seconds)
+    if not injectors.had_one(container):
+        _do_no_worse(container, host, request)
+    if not delegate.uses_cdi(container, host, settings.options["delegate"], request.devices):
+        from hpc_hook.gpu import through_cli
+
+        # Both delegates have to fit into the engine's time.
+        seconds = min(
+            settings.options["timeout"], container.engine.time_limit // (2 if extra else 1)
+        )
+        yield from through_cli.plan(container, host, settings, request, seconds)
+        yield from _for_other_vendors(container, host, settings, extra, seconds)
         return
+    from hpc_hook.gpu import device_files, nvidia_runtime
     from hpc_hook.gpu.cdi.injection import forbidden
 
     if finding := forbidden(container, host, request.devices, settings.options["image_kinds"]):
-        yield finding
-    else:
-        ids = [*(request.devices or ["none"]), *extra]
-        yield from _through_cdi(container, host, ids, seconds, replaces=True)
+        yield finding.as_warning() if request.optional else finding
+        return
+    request.devices = [*(request.devices or ["none"]), *extra]
+    yield from _through_cdi(container, host, settings, request, replaces=True)
+    if container.engine.nvidia_dialect == "enroot":
+        # A spec has the whole driver, whatever the variable asks for.
+        request.capabilities.append("compute")
+        yield from device_files.as_enroots_hook(container, host, request)
+    yield from device_files.imex_channels(container, host, request)
+    yield from nvidia_runtime.for_variables(container, host, request)
+
+
+def _do_no_worse(container: Container, host: Host, request: Request) -> None:
+    """Without us, no NVIDIA hook would have read this container's variables."""
+    request.optional |= not nvidia.is_gpu_node(host)
+    gpus = inventory.of_nvidia(host)
+    if request.devices and (passed := inventory.passed(container, gpus)):
+        request.by_hand = True
+        listed = inventory.named(gpus, request.devices) or gpus
+        if not all(gpu in passed for gpu in listed):
+            request.devices = inventory.ids_of(passed)
+
+
+def _for_other_vendors(
+    container: Container, host: Host, settings: Settings, names: list[str], seconds: int = 0
+) -> Steps:
+    if names:
+        yield from _through_cdi(container, host, settings, Request(names, {}), seconds=seconds)
 
 
 def _through_cdi(
-    container: Container, host: Host, ids: list[str], seconds: int, replaces: bool = False
+    container: Container,
+    host: Host,
+    settings: Settings,
+    request: Request,
+    replaces: bool = False,
+    seconds: int = 0,
 ) -> Steps:
-    if ids:
-        from hpc_hook.gpu.cdi.injection import inject
+    from hpc_hook.gpu.cdi.injection import inject
 
-        if (yield from inject(container, host, ids, seconds)) and replaces:
-            yield from _replace_stock_hooks(container)
+    seconds = seconds or settings.options["timeout"]
+    if (yield from inject(container, host, settings, request, seconds)) and replaces:
+        yield from injectors.replace_stock_hooks(container)
 
 
 def _may_have_cdi(container: Container) -> bool:
@@ -98,83 +153,10 @@ def _may_have_cdi(container: Container) -> bool:
     )
 
 
-def _check_applied(container: Container, host: Host, ours: list[str]) -> Steps:
-    from hpc_hook.gpu.cdi.applied import check
+def _check_applied(container: Container, host: Host, settings: Settings, ours: list[str]) -> Steps:
+    from hpc_hook.gpu.cdi import applied, share
+    from hpc_hook.gpu.cdi.registry import Registry
 
-    yield from check(container, host, ours)
-
-
-def _causes() -> Any:
-    from hpc_hook.diagnosis.causes import injection
-
-    return injection
-
-
-def _through_cli(container: Container, host: Host, request: Request, seconds: int) -> Steps:
-    from hpc_hook.gpu import nvidia_cli
-
-    config = delegate.toolkit_settings(container, host)
-    tool = nvidia_cli.find_tool(container, host)
-    if tool is None:
-        yield from _without_tool(container, host)
-        return
-    if faults := list(_faults(request, config)):
-        yield from faults
-        return
-    yield from _cautions(container, host, request, config)
-    yield from _replace_stock_hooks(container)
-    if request.devices == ["all"] and restricts(container):
-        from hpc_hook.gpu import narrowing
-
-        if share := narrowing.step_share(container, host):
-            request.devices = share.ids
-            yield from narrowing.confine(container, share)
-    yield from nvidia_cli.inject(container, host, request, tool, seconds)
-
-
-def _replace_stock_hooks(container: Container) -> Steps:
-    for hook in injectors.stock_hooks(container):
-        yield RemoveHook(hook, "hpc-hook is the one injector")
-
-
-def _without_tool(container: Container, host: Host) -> Steps:
-    from hpc_hook.diagnosis.causes.gpu import TOOLKIT_MISSING
-    from hpc_hook.host import cdi
-
-    # One of these may have been meant to stand in for the tool.
-    if faults := [spec["fault"] for spec in cdi.specs(host) if not spec["kind"]]:
-        from hpc_hook.diagnosis.causes.cdi import CDI_SPEC_INVALID
-
-        yield CDI_SPEC_INVALID.finding("warning", *faults)
-    if nvidia.driver_version(host) is None:
-        yield _causes().NO_GPU_ON_NODE.finding("warning", f"no driver, no {toolkit.CLI}")
-        yield from _replace_stock_hooks(container)
-    else:
-        # A stock hook may know better where its tool is, so the start is left to it.
-        yield TOOLKIT_MISSING.finding("warning", f"{toolkit.CLI} was not found")
-
-
-def _faults(request: Request, config: dict[str, Any]) -> Steps:
-    if request.faults:
-        yield _causes().GPU_REQUEST_INVALID.finding("error", *request.faults)
-    ldconfig = config.get("nvidia-container-cli.ldconfig") or "@"
-    if ldconfig[0] != "@" and not config.get("features.allow-ldconfig-from-container"):
-        evidence = (
-            f"ldconfig = {ldconfig!r} would run the image's program; the host's starts with @"
-        )
-        yield _causes().TOOLKIT_CONFIG_INVALID.finding("error", evidence)
-
-
-def _cautions(container: Container, host: Host, request: Request, config: dict[str, Any]) -> Steps:
-    rootless = container.caller.rootless
-    has_nodes = any(path.startswith("/dev/nvidia") for path in container.devices)
-    if config.get("nvidia-container-cli.no-cgroups") and not rootless and not has_nodes:
-        from hpc_hook.diagnosis.causes.gpu import NO_CGROUPS_ON_ROOTFUL
-
-        yield NO_CGROUPS_ON_ROOTFUL.finding("warning", f"no-cgroups = true in {toolkit.CONFIG}")
-    # Only root can load the module on demand.
-    needs_uvm = rootless and "compute" in request.capabilities and nvidia.driver_version(host)
-    if needs_uvm and "/dev/nvidia-uvm" not in nvidia.control_nodes(host):
-        from hpc_hook.diagnosis.causes.gpu import UVM_DEVICE_MISSING
-
-        yield UVM_DEVICE_MISSING.finding("warning", "/dev/nvidia-uvm does not exist")
+    yield from applied.check(container, host, ours)
+    if restricts(container):
+        yield from share.narrow_passed(container, host, settings, Registry(host))

@@ -6,7 +6,7 @@ from hpc_hook.config import FIX
 from hpc_hook.edits import INJECT_GPUS, Goal, RemoveMount
 from hpc_hook.gpu import injectors
 from hpc_hook.gpu.delegate import toolkit_settings
-from hpc_hook.gpu.request import read_request
+from hpc_hook.gpu.request import of_container, read_request
 from hpc_hook.host import nvidia, paths
 from hpc_hook.plan import Repair
 
@@ -19,11 +19,12 @@ if TYPE_CHECKING:
 
 
 def plan(container: Container, host: Host, settings: Settings) -> Steps:
-    if injectors.has_cdi_edits(container):
+    if injectors.has_cdi_edits(container) and INJECT_GPUS not in container.planned:
         yield from _for_mounts_in_spec(container, host)
     elif _tool_will_run(container):
-        request = read_request(container.asked, toolkit_settings(container, host))
-        if request:
+        asked, config = container.asked, toolkit_settings(container, host)
+        is_ours = INJECT_GPUS in container.planned
+        if request := of_container(asked, host, config) if is_ours else read_request(asked, config):
             yield from _for_delegate(container, host, request.capabilities, settings.level >= FIX)
 
 

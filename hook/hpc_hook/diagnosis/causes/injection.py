@@ -4,17 +4,17 @@ from hpc_hook.findings import Cause
 
 GPUS_NARROWED = Cause(
     "gpus-narrowed",
-    "the container asked for all GPUs, and gets those of its Slurm step",
-    "(user) ask Slurm for more GPUs if the job needs them",
+    "the container gets the GPUs that Slurm gave its job, and not those that it asked for",
+    "(user) ask Slurm for the GPUs that the job needs, as with --gres=gpu:1",
 )
 OTHER_GPUS_VISIBLE = Cause(
     "other-gpus-visible",
-    "CUDA uses only the step's GPUs, but the device nodes of other jobs' GPUs stay visible",
+    "the container may be able to open other jobs' GPUs, as it could not be safely kept from them",
     "(admin) set ConstrainDevices=yes in Slurm's cgroup.conf",
 )
 NO_GPU_ON_NODE = Cause(
     "no-gpu-on-node",
-    "this node has no NVIDIA driver, so the container starts without GPUs",
+    "this node has no NVIDIA GPU or driver, so the container starts without GPUs",
     "(user) run on a GPU node, or set NVIDIA_VISIBLE_DEVICES=void if the job needs none",
 )
 GPU_REQUEST_INVALID = Cause(
@@ -30,8 +30,8 @@ TOOLKIT_CONFIG_INVALID = Cause(
 SECOND_INJECTOR = Cause(
     "second-injector",
     "another hook adds the GPUs, so hpc-hook only repairs and checks",
-    "(admin) run `hpc-hook install` again; (user) remove any copy of NVIDIA's hook from your own "
-    "hooks folder",
+    "(admin) nothing, if the site relies on that hook; otherwise remove it and run `hpc-hook "
+    "install` again. (user) remove any copy of NVIDIA's hook from your own hooks folder",
 )
 GPU_DELEGATE_TIMEOUT = Cause(
     "gpu-delegate-timeout",

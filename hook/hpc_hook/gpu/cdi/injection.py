@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 from hpc_hook.gpu import variables
-from hpc_hook.gpu.cdi import freshness
+from hpc_hook.gpu.cdi import freshness, share
 from hpc_hook.gpu.cdi.registry import DRIVER_ONLY, Registry, shortlist
 from hpc_hook.gpu.cdi.translation import Translation
 from hpc_hook.gpu.delegate import default_kind, toolkit_settings
 from hpc_hook.host import nvidia
-from hpc_hook.slurm import Step
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Generator, Sequence
     from typing import Union
 
+    from hpc_hook.config import Settings
     from hpc_hook.container import Container
     from hpc_hook.edits import Edit
     from hpc_hook.findings import Finding
+    from hpc_hook.gpu.request import Request
     from hpc_hook.host import Host
     from hpc_hook.plan import Repair
 
-    # The result says whether the devices are provided.
+    # The result says whether the request is dealt with, so that no stock hook need run.
     Injection = Generator[Union[Finding, Edit, Repair], None, bool]
 
 
@@ -43,8 +44,11 @@ def forbidden(
     return CDI_KIND_NOT_ALLOWED.finding("error", asked, listed)
 
 
-def inject(container: Container, host: Host, ids: list[str], seconds: int) -> Injection:
-    """`ids` are qualified names, or plain ids of the default kind."""
+def inject(
+    container: Container, host: Host, settings: Settings, request: Request, seconds: int
+) -> Injection:
+    """Add the request's devices, which are qualified names or plain ids of the default kind."""
+    ids = request.devices or [DRIVER_ONLY]
     if "add-mount" not in container.engine.can:
         from hpc_hook.diagnosis.causes.hook import EDIT_NOT_SUPPORTED
 
@@ -52,19 +56,23 @@ def inject(container: Container, host: Host, ids: list[str], seconds: int) -> In
         yield EDIT_NOT_SUPPORTED.finding("warning", evidence)
         return False
     registry, kind = Registry(host), default_kind(container, host)
-    asked = [name for id in ids for name in _qualified(container, host, registry, kind, id)]
-    names, confinement = _narrowed(container, host, registry, asked)
-    if faults := registry.faults(names, "error"):
-        yield from faults
-        return False
-    sections = registry.sections(names)
+    qualified = (name for id in ids for name in _qualified(container, host, registry, kind, id))
+    asked = list(dict.fromkeys(qualified))
+    names, confinement = share.narrow(container, host, settings, registry, asked, request.implied)
+    # A job that Slurm gave no GPU is to start, whatever it asked for.
+    has_lost_all = names != asked and all(name.endswith(f"={DRIVER_ONLY}") for name in names)
+    optional = request.optional or has_lost_all
+    faults = registry.faults(names, "error")
+    sections = [] if faults else registry.sections(names)
     can_mknod = "add-hook" in container.engine.can and not container.in_user_namespace
-    yield from (stale := freshness.stale(host, sections, can_mknod))
-    if any(finding.severity == "error" for finding in stale):
-        return False
+    faults += freshness.stale(host, sections, can_mknod)
+    yield from (fault.as_warning() if optional else fault for fault in faults)
+    if any(fault.severity == "error" for fault in faults):
+        yield from confinement if optional else ()
+        return optional
     yield from confinement
-    parts = [edits for _, edits in sections]
-    yield from Translation(container, host, parts, f"CDI {shortlist(names, 2)}").steps(seconds)
+    parts, reason = [edits for _, edits in sections], f"CDI {shortlist(names, 2)}"
+    yield from Translation(container, host, parts, reason, optional).steps(seconds)
     return True
 
 
@@ -87,20 +95,3 @@ def _qualified(
     defined = ([n for s in ids if (n := f"{kind}={s}") in registry.owners] for ids in spellings)
     names = [choices[0] for choices in defined if choices]
     return names if meant and len(names) == len(meant) else [f"{kind}={id}"]
-
-
-def _narrowed(
-    container: Container, host: Host, registry: Registry, asked: list[str]
-) -> tuple[list[str], list[Finding | Edit | Repair]]:
-    names: list[str] = []
-    steps: list[Finding | Edit | Repair] = []
-    for name in dict.fromkeys(asked):
-        if name.endswith("=all") and Step(container.launcher).gpus:
-            from hpc_hook.gpu.cdi.share import narrow
-
-            ours, confinement = narrow(container, host, registry, name.removesuffix("=all"))
-            names += ours
-            steps += confinement
-        else:
-            names.append(name)
-    return names, steps

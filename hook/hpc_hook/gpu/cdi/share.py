@@ -1,99 +1,114 @@
-"""In a Slurm step that has GPUs, the CDI device `all` means the step's."""
+"""Keep CDI devices within the Slurm allocation, whether the hook or the engine adds them."""
 
 from __future__ import annotations
 
-from hpc_hook.edits import AddMount, SetEnv
-from hpc_hook.gpu import narrowing
+from hpc_hook.gpu import device_files, inventory
+from hpc_hook.gpu.cdi.registry import DRIVER_ONLY
 from hpc_hook.gpu.delegate import is_nvidia_gpu
-from hpc_hook.gpu.variables import items
 from hpc_hook.host import cdi, nvidia
 from hpc_hook.slurm import Step
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Union
-
+    from hpc_hook.config import Settings
     from hpc_hook.container import Container
     from hpc_hook.edits import Edit
     from hpc_hook.findings import Finding
     from hpc_hook.gpu.cdi.registry import Registry
+    from hpc_hook.gpu.inventory import Gpu
     from hpc_hook.host import Host
-    from hpc_hook.plan import Repair
-
-    # The names that stand for `all`, and what else it takes to confine the container to them.
-    Narrowed = tuple[list[str], list[Union[Finding, Edit, Repair]]]
-
-# Slurm sets these to the step's indices on the node.
-_INDEX_VARIABLES = (
-    "ROCR_VISIBLE_DEVICES",
-    "HIP_VISIBLE_DEVICES",
-    "CUDA_VISIBLE_DEVICES",
-    "GPU_DEVICE_ORDINAL",
-    "ZE_AFFINITY_MASK",
-)
+    from hpc_hook.plan import Steps
 
 
-def narrow(container: Container, host: Host, registry: Registry, kind: str) -> Narrowed:
-    if is_nvidia_gpu(kind):
-        return _nvidia(container, host, registry, kind) or ([f"{kind}=all"], [])
-    # Beside NVIDIA's GPUs, Slurm's indices are not this vendor's.
-    counted = kind.endswith("/gpu") and not nvidia.gpus(host)
-    return (counted and _by_index(container, host, registry, kind)) or ([f"{kind}=all"], [])
-
-
-def _defined(registry: Registry, kind: str, *choices: list[str]) -> list[str]:
-    """The first of these lists of ids whose every id names a device."""
-    lists = ([f"{kind}={id}" for id in ids] for ids in choices if ids)
-    return next((names for names in lists if all(n in registry.owners for n in names)), [])
-
-
-def _nvidia(container: Container, host: Host, registry: Registry, kind: str) -> Narrowed | None:
-    share = narrowing.step_share(container, host)
-    if share is None:
-        return None
-    # nvidia-ctk has three strategies for names.
-    typed = [f"gpu{index}" for index in share.indices]
-    if names := _defined(registry, kind, share.ids, share.indices, typed):
-        return names, list(narrowing.confine(container, share))
+def narrow(
+    container: Container,
+    host: Host,
+    settings: Settings,
+    registry: Registry,
+    asked: list[str],
+    implied: bool,
+) -> tuple[list[str], list[Finding | Edit]]:
+    """The names that stand for those asked for, and what else confines the container to them."""
+    if not Step(container.launcher).is_on_node:
+        return asked, []
     from hpc_hook.diagnosis.causes.injection import OTHER_GPUS_VISIBLE
+    from hpc_hook.gpu.narrowing import ALL, Narrowing
 
-    evidence = f"no CDI spec names the step's GPUs one by one: {','.join(share.ids)}"
-    warnings = [OTHER_GPUS_VISIBLE.finding("warning", evidence)] if share.other_nodes else []
-    return [f"{kind}=all"], [*warnings]
-
-
-def _by_index(container: Container, host: Host, registry: Registry, kind: str) -> Narrowed | None:
-    indices = sorted(Step(container.launcher).gpus, key=lambda index: (len(index), index))
-    names = _defined(registry, kind, indices)
-    if not names:
-        return None
-    every = [name for name in registry.owners if name.startswith(f"{kind}=")]
-    others = sorted(_reachable(host, registry, every) - _reachable(host, registry, names))
-    shifted = _renumbered(container.launcher, indices) if others else {}
-    if shifted and not container.engine.per_task:
-        return None  # Each task brings the node's numbering along, which we cannot rewrite.
-    from hpc_hook.diagnosis.causes.injection import GPUS_NARROWED
-
-    steps: list[Finding | Edit | Repair] = [
-        GPUS_NARROWED.finding("info", f"the step has {','.join(names)}")
-    ]
-    options = ("bind", "ro", "nosuid", "nodev", "noexec")
-    for node in (node for node in others if container.host_path(node) == node):
-        steps.append(AddMount(node, "/dev/null", "bind", options, "hide a GPU of another job"))
-    if env := {k: v for k, v in shifted.items() if container.env.get(k) == container.launcher[k]}:
-        steps.append(SetEnv(env, "name the step's GPUs"))
+    names: list[str] = []
+    steps: list[Finding | Edit] = []
+    for kind in dict.fromkeys(name.partition("=")[0] for name in asked):
+        own = [name for name in asked if name.partition("=")[0] == kind]
+        gpus = _of_kind(host, registry, kind)
+        if gpus is None or not all("=" in name for name in own):
+            names += own
+            continue
+        devices = (name.partition("=")[2] for name in own)
+        ids = [device.removeprefix("gpu") for device in devices if device != DRIVER_ONLY]
+        ids = ALL if "all" in ids else ids
+        narrowing = Narrowing(container, host, settings, gpus)
+        share = narrowing.share(ids, node_wide=True, implied=implied)
+        chosen = own if share.ids == ids else _defined(registry, kind, share.ids, share.gpus or [])
+        names += chosen or own
+        if chosen:
+            steps += share.steps
+        elif not narrowing.is_enforced and len(share.ids) != len(gpus):
+            evidence = f"no CDI spec names the job's GPUs one by one: {','.join(share.ids)}"
+            steps.append(OTHER_GPUS_VISIBLE.finding("warning", evidence))
     return names, steps
 
 
-def _reachable(host: Host, registry: Registry, names: list[str]) -> set[str]:
-    listed = (n for _, edits in registry.sections(names) for n in edits.get("deviceNodes", ()))
-    usable = {path for path, node in cdi.nodes(host).items() if node["usable"]}
-    return {cdi.source_of(node) for node in listed} & usable
+def narrow_passed(
+    container: Container, host: Host, settings: Settings, registry: Registry
+) -> Steps:
+    """Exchange the device files that the engine has put into the spec for the job's own."""
+    from hpc_hook.gpu.narrowing import ALL, Narrowing
+
+    kinds = (spec["kind"] for spec in registry.specs)
+    kind = (
+        "nvidia.com/gpu" if nvidia.gpus(host) else next((k for k in kinds if k[-4:] == "/gpu"), "")
+    )
+    gpus = _of_kind(host, registry, kind) or []
+    if passed := inventory.passed(container, gpus):
+        asked = ALL if passed == gpus else [gpu.index for gpu in passed]
+        share = Narrowing(container, host, settings, gpus).share(asked, node_wide=True)
+        yield from share.steps
+        nodes = (node for gpu in share.gpus or () if gpu not in passed for node in gpu.nodes)
+        yield from device_files.add(container, host, nodes, "a GPU that Slurm gave the job")
 
 
-def _renumbered(launcher: dict[str, str], ours: list[str]) -> dict[str, str]:
-    """The variables that would be wrong once the container has only these GPUs, corrected."""
-    given = {name: items(launcher.get(name, "")) for name in _INDEX_VARIABLES}
-    known = {name: ids for name, ids in given.items() if set(ids) <= set(ours)}
-    corrected = {name: [str(ours.index(id)) for id in ids] for name, ids in known.items()}
-    return {name: ",".join(ids) for name, ids in corrected.items() if ids != given[name]}
+def _defined(registry: Registry, kind: str, ids: list[str], gpus: list[Gpu]) -> list[str]:
+    """These GPUs' names under whichever of nvidia-ctk's three strategies the spec follows."""
+    if not ids:
+        return [f"{kind}={DRIVER_ONLY}"]
+    indices = [gpu.index for gpu in gpus] or ids
+    choices = (ids, indices, [f"gpu{index}" for index in indices])
+    lists = ([f"{kind}={id}" for id in choice] for choice in choices)
+    return next((names for names in lists if all(n in registry.owners for n in names)), [])
+
+
+def _of_kind(host: Host, registry: Registry, kind: str) -> list[Gpu] | None:
+    """The GPUs that Slurm counts, with all their device files. None for any other kind."""
+    if kind and is_nvidia_gpu(kind):
+        gpus = inventory.of_nvidia(host)
+    elif kind.endswith("/gpu") and not nvidia.gpus(host):  # Or Slurm's indices are NVIDIA's.
+        numbers = (name.removeprefix(f"{kind}=") for name in registry.owners)
+        count = sum(number.isdecimal() for number in numbers)
+        gpus = [inventory.Gpu(str(index), [], True) for index in range(count)]
+        if not gpus:
+            return None
+    else:
+        return None
+    listed = [_nodes(registry, kind, gpu) for gpu in gpus]
+    for gpu, nodes in zip(gpus, listed):
+        own = [node for node in nodes if sum(node in others for others in listed) == 1]
+        if not gpu.nodes:
+            gpu.usable = all(cdi.nodes(host)[n]["usable"] for n in own if n in cdi.nodes(host))
+        # The driver knows NVIDIA's own files better than a spec that may be stale.
+        gpu.nodes += [node for node in own if not node.startswith("/dev/nvidia")]
+    return gpus
+
+
+def _nodes(registry: Registry, kind: str, gpu: Gpu) -> list[str]:
+    names = _defined(registry, kind, inventory.ids_of([gpu]), [gpu])
+    _, edits = registry.sections(names)[-1] if names else (None, {})
+    return [cdi.source_of(node) for node in edits.get("deviceNodes", ())]

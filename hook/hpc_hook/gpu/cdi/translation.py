@@ -39,7 +39,17 @@ class SetLinuxSection(Edit):
 
 
 class Translation:
-    def __init__(self, container: Container, host: Host, parts: list[Edits], reason: str) -> None:
+    """With `optional`, a hook that fails does not stop the start."""
+
+    def __init__(
+        self,
+        container: Container,
+        host: Host,
+        parts: list[Edits],
+        reason: str,
+        optional: bool = False,
+    ) -> None:
+        self.optional = optional
         self.container = container
         self.host = host
         self.parts = parts
@@ -149,6 +159,9 @@ class Translation:
     def _hooks(self) -> Steps:
         for listed in self._all("hooks"):
             hook = {key: value for key, value in listed.items() if key != "hookName"}
+            if self.optional and listed["hookName"] in _BEFORE_PIVOT:
+                words = ["sh", "-c", '"$0" "$@" || :', hook["path"], *hook.get("args", ())[1:]]
+                hook |= {"path": "/bin/sh", "args": words}
             if hook not in self.container.hooks(listed["hookName"]):
                 yield AddHook(listed["hookName"], hook, self.reason)
 
@@ -156,7 +169,8 @@ class Translation:
         hooks = self._all("hooks")
         if early := [h for stage in _BEFORE_PIVOT for h in hooks if h["hookName"] == stage]:
             limit = min(seconds, self.container.engine.time_limit)
-            yield Goal("cdi-hooks", f"{self.reason}: run its hooks", hooks=early, seconds=limit)
+            reason = f"{self.reason}: run its hooks"
+            yield Goal("cdi-hooks", reason, hooks=early, seconds=limit, optional=self.optional)
         for hook in (hook for hook in hooks if hook["hookName"] not in _BEFORE_PIVOT):
             reason = f"the {hook['hookName']} hook {hook['path']} of {self.reason}"
             yield AddHook(hook["hookName"], {"path": hook["path"]}, reason)
