@@ -3,14 +3,12 @@
  * fewer than the node, each index becomes its position among the container's. */
 #include "preload.h"
 
-#pragma weak environ
-
 static const char *const LISTS[] = {"CUDA_VISIBLE_DEVICES=", "ROCR_VISIBLE_DEVICES=",
                                     "HIP_VISIBLE_DEVICES=", "GPU_DEVICE_ORDINAL=",
                                     "ZE_AFFINITY_MASK="};
 
-static char *value_of(const char *name) {
-  for (char **entry = environ; *entry; entry++)
+static char *value_of(const char *name, char **variables) {
+  for (char **entry = variables; *entry; entry++)
     if (after(*entry, name)) return (char *)after(*entry, name);
   return NULL;
 }
@@ -46,14 +44,13 @@ static void rewrite(char *list, const char *gpus) {
   *end = '\0';
 }
 
-void renumber_gpus(const char *gpus) {
-  if (!&environ || !environ) return;
-  const char *slurms = value_of("SLURM_STEP_GPUS=");
-  if (!slurms) slurms = value_of("SLURM_JOB_GPUS=");
+void renumber_gpus(const char *gpus, char **variables) {
+  const char *slurms = value_of("SLURM_STEP_GPUS=", variables);
+  if (!slurms) slurms = value_of("SLURM_JOB_GPUS=", variables);
   if (!slurms || number(slurms) == UNSET) return;
   for (size_t i = 0; i < sizeof LISTS / sizeof *LISTS; i++) {
     /* A list that differs from Slurm's is renumbered already, or is the program's own choice. */
-    char *list = value_of(LISTS[i]);
+    char *list = value_of(LISTS[i], variables);
     const char *rest = list ? after(list, slurms) : NULL;
     if (rest && !*rest) rewrite(list, gpus);
   }

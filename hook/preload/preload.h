@@ -38,7 +38,7 @@ struct settings {
 
 const struct settings *settings(void);
 void grant_in_every_process(void);
-void renumber_gpus(const char *gpus);
+void renumber_gpus(const char *gpus, char **variables);
 /* The oldest ancestor inside the container: its first process, or that of an `exec` session.
  * UNSET if /proc cannot tell. */
 long root_of_tree(bool own_pid_namespace);

@@ -1,11 +1,15 @@
 /* What happens when a program starts. */
 #include "preload.h"
 
-__attribute__((constructor)) static void start(void) {
+#pragma weak environ
+
+/* glibc passes these arguments, and may not have set `environ` yet. musl does the opposite. */
+__attribute__((constructor)) static void start(int count, char **arguments, char **variables) {
+  (void)count, (void)arguments;
   if (!syscall || !__errno_location) return; /* The program has no C library. */
   int saved = errno;
   if (settings()->ptracer != PTRACER_NONE) grant_in_every_process();
-  if (*settings()->gpus) renumber_gpus(settings()->gpus);
+  if (*settings()->gpus && &environ) renumber_gpus(settings()->gpus, environ ? environ : variables);
   errno = saved;
 }
 

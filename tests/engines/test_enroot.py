@@ -78,7 +78,7 @@ def test_it_works_beside_enroots_other_hooks(gpu_node, launch, tasks):
     gpu_node.must(f"cp /usr/{{,local/}}share/enroot/hooks.d/50-slurm-p* {HOOKS}; true")
     gpu_node.must(f"cd {HOOKS} && ls 50-slurm-pmi.sh 50-slurm-pytorch.sh 99-mellanox.sh")
     gpu_node.write("/etc/enroot/environ.d/torch.env", "PYTORCH_VERSION=2\n")
-    launch = launch if tasks > 1 else f"srun {launch}"
+    launch = launch if tasks > 1 else f"srun --gres=gpu:1 {launch}"
     output = gpu_node.must(f"{launch} sh -c 'echo $WORLD_SIZE; {ASK}'", user=True)
     assert sorted(output.split()) == [str(tasks)] * tasks + ["persistenced"] * tasks
     assert len(gpu_node.cli_calls()) == 1

@@ -15,6 +15,10 @@ LOOK = (
     " echo cuda=$CUDA_VISIBLE_DEVICES open=$o.'"
 )
 
+# The image's shell is static, so the preload library has its say only in this program.
+PRINTENV = "--container-mounts=/usr/bin/printenv:/printenv"
+PROGRAM_LOOKS = LOOK.replace("$CUDA_VISIBLE_DEVICES", "$(/printenv CUDA_VISIBLE_DEVICES)")
+
 pytestmark = needs.pyxis
 
 
@@ -47,11 +51,15 @@ def test_pyxis_shows_one_gpu_for_one(shared, more):
 
 @pytest.mark.parametrize("flags", ["--gpus-per-task=1", "--gpus=2 --gpu-bind=single:1"])
 def test_each_bound_pyxis_task_keeps_its_own_gpu(shared, flags):
-    assert seen(shared, f"{CUDA} {PYXIS} -n2 {flags} {LOOK}") == [("0", "12"), ("1", "12")]
+    assert seen(shared, f"{CUDA} {PYXIS} -n2 {flags} {PRINTENV} {PROGRAM_LOOKS}") == [
+        ("0", "12"),
+        ("1", "12"),
+    ]
 
 
 def test_a_variable_that_container_env_keeps_is_renumbered_too(shared):
-    line = f"{CUDA} {PYXIS} --container-env=CUDA_VISIBLE_DEVICES --gres=gpu:2 {LOOK}"
+    flags = f"--container-env=CUDA_VISIBLE_DEVICES --gres=gpu:2 {PRINTENV}"
+    line = f"{CUDA} {PYXIS} {flags} {PROGRAM_LOOKS}"
     assert seen(shared, line) == [("0,1", "12")]
 
 

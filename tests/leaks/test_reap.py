@@ -51,7 +51,10 @@ def runs(node, pid):
     return node.run(f"test -e /proc/{pid}/exe").returncode == 0
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize(
+    "method",
+    ["fork", "bare-fork", "spawn", "forkserver", "titled-spawn", "titled-fork", "torchrun"],
+)
 def test_an_orphaned_worker_is_listed_and_ended_only_with_kill(node, trial, method):
     worker = trial(method)
     report = reap(node)
@@ -71,11 +74,28 @@ def test_a_worker_that_ignores_term_is_killed(node, trial):
 
 @pytest.mark.parametrize("user", [True, False])
 def test_nohup_jobs_their_workers_and_daemons_are_not_leaks(node, trial, user):
-    healthy = [trial(kind, killed=False) for kind in ("fork", "spawn", "daemon")]
+    parents = ("fork", "spawn", "forkserver", "titled-spawn", "torchrun")
+    daemons = ("daemon", "daemon-that-keeps-its-output", "daemon-with-log")
+    others = ("fork-then-exec", "worker-then-exec")
+    healthy = [trial(kind, killed=False) for kind in (*parents, *daemons, *others)]
     healthy.append(trial("persistenced"))
     report = reap(node, "--kill", user=user)
     assert (report["processes"], report["findings"]) == ([], [])
     assert all(runs(node, pid) for pid in healthy)
+
+
+def test_an_orphan_of_no_known_kind_is_listed_and_spared(node, trial):
+    orphan = trial("program")
+    report = reap(node, "--kill")
+    assert (report["processes"], [entry["pid"] for entry in report["doubtful"]]) == ([], [orphan])
+    text = node.must("hpc-hook reap --kill", user=True)
+    assert f"pid {orphan} " in text and "No leaked" not in text
+    assert runs(node, orphan)
+
+
+def test_a_program_whose_shell_lives_is_not_even_doubtful(node):
+    hold = "sleep 60 3</dev/nvidia0 & sleep 0.2; hpc-hook reap; kill $!"
+    assert "No leaked" in node.must(hold, user=True)
 
 
 def test_a_worker_that_a_subreaper_adopted_is_found(node, trial):

@@ -13,6 +13,7 @@ from hpc_hook.text import printable
 
 if TYPE_CHECKING:
     from hpc_hook.leaks import Leftover
+    from hpc_hook.leaks.orphans import Leaks
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.epilog:
         epilog.run(arguments.job or "", arguments.kill)
         return 0
-    leaks = _find(arguments)
+    leaks, doubtful = _find(arguments)
     # Without a leak there is no reason to wake the GPUs.
     by_process, before = (memory.by_process(), memory.by_gpu()) if leaks else ({}, {})
     chosen = {leak["pid"]: leak["started"] for leak in leaks if arguments.kill}
@@ -51,16 +52,19 @@ def run(arguments: argparse.Namespace) -> int:
             {"uuid": uuid, "used_mib": used, "used_mib_after": after.get(uuid)}
             for uuid, used in before.items()
         ]
-        output.print_json(findings, processes=processes, gpus=gpus)
-    elif leaks:
-        output.print_findings(findings)
+        spared = [_entry(leak, by_process, {}) for leak in doubtful]
+        output.print_json(findings, processes=processes, doubtful=spared, gpus=gpus)
+    elif leaks or doubtful:
+        if leaks:
+            output.print_findings(findings)
+        _print_doubtful(doubtful)
         _print_gpus(before, after)
     else:
         print("No leaked GPU process, of those that this user can see from here.")
     return output.exit_status(findings)
 
 
-def _find(arguments: argparse.Namespace) -> list[Leftover]:
+def _find(arguments: argparse.Namespace) -> Leaks:
     from hpc_hook.leaks.orphans import find_leaks  # Only here: the epilog catches its own faults.
 
     if arguments.job is not None and not arguments.job.isdecimal():
@@ -81,6 +85,13 @@ def _entry(leak: Leftover, used: dict[int, int], outcomes: dict[int, str]) -> di
         "gpu_memory_mib": used.get(leak["pid"]),
         "outcome": outcomes.get(leak["pid"]),
     }
+
+
+def _print_doubtful(doubtful: list[Leftover]) -> None:
+    if doubtful:
+        print("These may be leaked. `reap` never ends them; use `kill` if you know that they are:")
+    for leak in doubtful:
+        print(f"  {printable(verdicts.describe(leak))}")
 
 
 def _print_gpus(before: dict[str, int], after: dict[str, int]) -> None:

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 
 _SCONTROL_SECONDS = 3
+_NO_SUCH_JOB = "Invalid job id specified"
+_RUNNING = {"RUNNING", "SUSPENDED", "STOPPED", "CONFIGURING", "RESIZING", "SIGNALING"}
 _DEEPEST = 64
 
 
@@ -70,6 +72,28 @@ def answer(host: Host, question: str) -> Record:
 
 
 def _ask(job: str, node: str, conf: str, search_path: str) -> Record:
+    if found := parse_record(_shown(job, conf, search_path), job, node):
+        return found
+    raise LookupError(f"it does not show job {job} on {node}")
+
+
+def has_ended(job: str, conf: str, search_path: str) -> bool | None:
+    """Ask the controller whether a job has stopped running. None if it does not say."""
+    try:
+        text = _shown(job, conf, search_path)
+    except (OSError, LookupError) as error:
+        return True if _NO_SUCH_JOB in str(error) else None
+    # A job's name can hold any words, so only those at the start of a line are believed.
+    is_ours, states = False, []
+    for line in text.split("\n"):
+        if line.startswith("JobId="):
+            is_ours = bool({f"JobId={job}", f"HetJobId={job}"} & set(line.split()[:2]))
+        elif is_ours and line.startswith("   JobState="):
+            states.append(line.split()[0].partition("=")[2])
+    return _RUNNING.isdisjoint(states) if states else None
+
+
+def _shown(job: str, conf: str, search_path: str) -> str:
     from hpc_hook.linux import programs
 
     folders = [folder for folder in search_path.split(":") if folder.startswith("/")]
@@ -82,10 +106,9 @@ def _ask(job: str, node: str, conf: str, search_path: str) -> Record:
     outcome = programs.run([tool, "-d", "show", "job", job], _SCONTROL_SECONDS, env)
     if outcome.status is None:
         raise LookupError(f"no answer within {_SCONTROL_SECONDS} s")
-    if found := parse_record(outcome.output, job, node):
-        return found
-    said = outcome.output.strip().rpartition("\n")[2][:200] if outcome.status else ""
-    raise LookupError(said or f"it does not show job {job} on {node}")
+    if outcome.status:
+        raise LookupError(outcome.output.strip().rpartition("\n")[2][:200])
+    return outcome.output
 
 
 def parse_record(text: str, job: str, node: str) -> Record | None:

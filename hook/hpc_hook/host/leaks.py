@@ -32,23 +32,24 @@ def found(host: Host) -> list[Leftover]:
         return []
     from hpc_hook.leaks.orphans import find_leaks
 
-    return find_leaks()
+    return find_leaks().sure
 
 
 def _suspected() -> bool:
     """Whatever has leaked has been adopted by init, which has few children, or hangs below one."""
     adopted = _children(1)
-    # A user's systemd adopts in init's place.
-    adopted += [child for s in adopted if s.name == "systemd" for child in _children(s.pid)]
-    running = {leaks.job_served_by(s.pid) for s in adopted if s.name == "slurmstepd"}
+    # A user's systemd and podman's conmon adopt in init's place.
+    for name in ("systemd", "conmon"):
+        adopted += [child for s in adopted if s.name == name for child in _children(s.pid)]
+    running = {leaks.job_served_by(s.pid)[0] for s in adopted if s.name == "slurmstepd"}
     uses_slurm = bool(running) or any(status.name == "slurmd" for status in adopted)
     for status in adopted:
-        if status.name in leaks.DAEMONS or status.layout is None:
+        if status.name in leaks.DAEMONS or status.layout is None or leaks.is_service(status.pid):
             continue
-        if status.forked and not leaks.is_detached(status) and leaks.gpu_nodes(status.pid):
-            return True
         job = leaks.job_of(status.pid) if uses_slurm else ""
         if job and job not in running and any(map(leaks.gpu_nodes, _family(status.pid))):
+            return True
+        if leaks.gpu_nodes(status.pid) and not leaks.is_init(status.pid):
             return True
     return False
 

@@ -49,6 +49,13 @@ def memlock(host: Host) -> Memlock | None:
     return {"soft": soft, "hard": hard, "highest": UNLIMITED}
 
 
+@fact(absent=False, compared=False)
+def has_unlimited_locks(host: Host) -> bool:
+    from hpc_hook.leaks.mark import RLIMIT_LOCKS
+
+    return resource.getrlimit(RLIMIT_LOCKS) == (resource.RLIM_INFINITY,) * 2
+
+
 @fact(absent=[], compared=False)
 def rdma_nodes(host: Host) -> list[str]:
     names = list_optional(RDMA_FOLDER)

@@ -28,7 +28,7 @@ def _clean_up(job: str, kill: bool, site: config.Config) -> None:
         return
     if not job.isdecimal():
         raise InputError("--job needs the number of the job that has ended")
-    leaks, outcomes = find_leaks(job), {}
+    leaks, outcomes = find_leaks(job, in_epilog=True).sure, {}
     if kill and level == config.FULL and not site.dry_run:
         grace = site.options("leaks", rules.load("leaks"))["grace"]
         outcomes = ending.end({leak["pid"]: leak["started"] for leak in leaks}, grace)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from hpc_hook.leaks import DAEMONS, gpu_nodes, job_of, status_of
+from hpc_hook.leaks import DAEMONS, gpu_nodes, status_of
 
 
 @dataclass
@@ -15,9 +15,7 @@ class Holder:
     started: int  # In clock ticks since boot.
     name: str
     uid: int
-    command: list[str]
     nodes: list[str]  # Such as /dev/nvidia0 and /dev/nvidiactl.
-    job: str  # The Slurm job, or "".
 
     @property
     def is_daemon(self) -> bool:
@@ -36,8 +34,7 @@ def _holder(pid: int) -> Holder | None:
     if status is None or not (nodes := gpu_nodes(pid)):
         return None
     try:
-        process = psutil.Process(pid)
-        uid, command = process.uids().real, process.cmdline()
+        uid = psutil.Process(pid).uids().real
     except psutil.Error:
         return None
-    return Holder(pid, status.started, status.name, uid, command, nodes, job_of(pid))
+    return Holder(pid, status.started, status.name, uid, nodes)

@@ -3,7 +3,16 @@
 from __future__ import annotations
 
 from hpc_hook.diagnosis.causes import leaks as causes
-from hpc_hook.leaks import DENIED, JOB_ENDED, KILLED, SURVIVED, TERMINATED
+from hpc_hook.leaks import (
+    DENIED,
+    JOB_ENDED,
+    JOB_UNKNOWN,
+    KILLED,
+    ORPHAN,
+    PARENT_DIED,
+    SURVIVED,
+    TERMINATED,
+)
 from hpc_hook.reports import send_to_syslog
 
 TYPE_CHECKING = False
@@ -14,12 +23,17 @@ if TYPE_CHECKING:
     from hpc_hook.leaks import Leftover
 
 MAX_LISTED = 20
+_REASONS = {
+    JOB_ENDED: "job {} has ended",
+    PARENT_DIED: "its parent has died",
+    JOB_UNKNOWN: "job {} has no step here, and Slurm did not say whether it still runs",
+    ORPHAN: "its parent is gone, but it may be meant to run on its own",
+}
 
 
 def describe(leftover: Leftover) -> str:
     nodes = [node for node in leftover["nodes"] if node[-1].isdecimal()] or leftover["nodes"]
-    ended = leftover["reason"] == JOB_ENDED
-    why = f"job {leftover['job']} has ended" if ended else "its parent has died"
+    why = _REASONS[leftover["reason"]].format(leftover["job"])
     who = f"pid {leftover['pid']} ({leftover['name']}, uid {leftover['uid']})"
     return f"{who} holds {' '.join(nodes)}; {why}"
 

@@ -17,11 +17,11 @@ RECORD = ".hpc-hook-leaks.json"
 RECORD_VERSION = 1
 
 
-def apply(site: Site) -> Iterator[Finding]:
+def apply(site: Site, job: str = "") -> Iterator[Finding]:
     first = status_of(site.pid)
     if first is None:
         return
-    number = mark.put(site.pid)
+    number = mark.put(site.pid, job)
     if number is None:
         yield mark.no_room()
         return

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from hpc_hook.live import Site
 
 
-def apply(site: Site, grace: float) -> Iterator[Finding]:
+def apply(site: Site, grace: float, job: str = "") -> Iterator[Finding]:
     first = syscalls.pidfd_open(site.pid)
-    number = mark.put(site.pid)
+    number = mark.put(site.pid, job)
     if number is None:
         yield mark.no_room()
         return

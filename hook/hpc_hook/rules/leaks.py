@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from hpc_hook.config import FIX, FULL
 from hpc_hook.container import dig
-from hpc_hook.edits import Goal
+from hpc_hook.edits import Goal, SetRlimit
 from hpc_hook.host import leaks as leftovers
-from hpc_hook.leaks import GRACE_SECONDS, MAX_GRACE_SECONDS
+from hpc_hook.host import limits
+from hpc_hook.leaks import GRACE_SECONDS, MAX_GRACE_SECONDS, mark
 from hpc_hook.scope import asks_for_gpu
 from hpc_hook.slurm import Step
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from hpc_hook.host import Host
     from hpc_hook.plan import Steps
 
+_LOCKS = "RLIMIT_LOCKS"
 OPTIONS = {
     "grace": {
         "type": "number",
@@ -34,12 +36,28 @@ def restricts(container: Container) -> bool:
 
 def plan(container: Container, host: Host, settings: Settings) -> Steps:
     step = Step(container.launcher)
-    if step.gpus or asks_for_gpu(container, host):
+    has_gpus = bool(step.gpus) or asks_for_gpu(container, host)
+    if has_gpus:
         yield from _report_earlier_runs(container, host, step)
-    if "pid" in container.namespaces:
-        return  # The kernel ends everything in a PID namespace with its first process.
-    if settings.level >= (FIX if "pid" in container.asked.namespaces else FULL):
-        yield from _clean_up(container, settings.options["grace"])
+    job = step.job if step.node else ""
+    # The kernel ends everything in a PID namespace with its first process. Where another rule has
+    # taken that namespace away, the clean-up stands in for it.
+    needed_level = FIX if "pid" in container.asked.namespaces else FULL
+    if "pid" not in container.namespaces and settings.level >= needed_level:
+        yield from _clean_up(container, settings.options["grace"], job)
+    elif has_gpus and job and _can_name_job(container, host):
+        reason = f"`reap` can tell that the container is job {job}'s, should it outlive the job"
+        yield SetRlimit(_LOCKS, mark.of_job(job), limits.UNLIMITED, reason)
+
+
+def _limits_locks(container: Container) -> bool:
+    return any(limit["type"] == _LOCKS for limit in dig(container.spec, "process", "rlimits") or ())
+
+
+def _can_name_job(container: Container, host: Host) -> bool:
+    """An OCI engine hands the container none of the job's variables, and leaves the step."""
+    is_settable = SetRlimit.kind in container.engine.can and not _limits_locks(container)
+    return is_settable and limits.has_unlimited_locks(host)
 
 
 def _report_earlier_runs(container: Container, host: Host, step: Step) -> Steps:
@@ -60,21 +78,20 @@ def _report_earlier_runs(container: Container, host: Host, step: Step) -> Steps:
     yield LEAKED_GPU_WORKERS.finding("warning" if ours else "info", *evidence, remedy=remedy)
 
 
-def _clean_up(container: Container, grace: float) -> Steps:
+def _clean_up(container: Container, grace: float, job: str) -> Steps:
     reason = "what the container leaves running is ended"
-    limits = dig(container.spec, "process", "rlimits") or ()
     if not container.engine.per_task:
         from hpc_hook.diagnosis.causes.leaks import LEAK_CLEANUP_UNAVAILABLE
 
         evidence = "no process stands for the whole step, so the clean-up is the Slurm epilog's"
         yield LEAK_CLEANUP_UNAVAILABLE.finding("info", evidence)
-    elif any(limit["type"] == "RLIMIT_LOCKS" for limit in limits):
-        from hpc_hook.leaks import mark
-
+    elif _limits_locks(container):
         yield mark.no_room()  # The runtime would set it over the mark.
     elif container.engine.own_user_namespace:
-        yield Goal("watch-container", reason, grace=grace)
+        yield Goal("watch-container", reason, grace=grace, job=job)
     else:
         if "poststop" in container.engine.can:
-            yield Goal("mark-processes", "the container's processes can be told from others")
+            yield Goal(
+                "mark-processes", "the container's processes can be told from others", job=job
+            )
         yield Goal("end-leftovers", reason, "poststop", grace=grace)
