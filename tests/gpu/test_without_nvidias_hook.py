@@ -93,3 +93,10 @@ def test_root_does_not_let_the_tool_mount_on_the_hosts_device_files():
 
     assert "--no-devbind" in argv(b.ROOT)
     assert "--no-devbind" not in argv(b.ENROOT_ROOT)
+
+
+@pytest.mark.parametrize(("cli", "kinds"), [("1.17.8", ["socket-target"]), ("1.18.0", [])])
+def test_a_socket_is_prepared_for_nvidias_runtime_only_if_that_runs_the_tool(cli, kinds):
+    engine = oci.editing_engine("podman", ["/usr/bin/nvidia-container-runtime"])
+    asked = b.container(b.spec(ALL), engine=engine)
+    assert b.kinds(b.plan_of(asked, b.gpu_host(cli), only=["gpu", "sockets"])) == kinds

@@ -28,6 +28,18 @@ def is_replaced(container: Container) -> bool:
     return container.engine.is_runtime or not injectors.had_one(container)
 
 
+def is_the_engines(container: Container) -> bool:
+    """Whether that runtime is going to run this container."""
+    return bool(container.engine.injectors) and container.engine.nvidia_dialect != "enroot"
+
+
+def runs_the_tool(host: Host) -> bool:
+    """Whether that runtime calls nvidia-container-cli. In its other modes it edits the spec."""
+    mode, tool = toolkit.config(host).get(_MODE, "auto"), toolkit.cli(host)
+    is_older = tool is not None and toolkit.release(tool["version"]) < _JIT_BY_DEFAULT
+    return mode == "legacy" or (mode == "auto" and is_older)
+
+
 def for_variables(container: Container, host: Host, request: Request) -> Steps:
     if request.devices and not request.by_hand and is_replaced(container):
         yield from device_files.for_runtime_variables(container, host)

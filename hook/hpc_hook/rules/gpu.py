@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from hpc_hook import labels
 from hpc_hook.config import FIX, accepted_level
+from hpc_hook.edits import Edit
 from hpc_hook.gpu import delegate, injectors, inventory
 from hpc_hook.gpu.request import Request, of_container
 from hpc_hook.host import nvidia, toolkit
+from hpc_hook.scope import asks_for_gpu
 from hpc_hook.slurm import Step
 
 TYPE_CHECKING = False
@@ -33,6 +36,13 @@ def restricts(container: Container) -> bool:
 
 
 def plan(container: Container, host: Host, settings: Settings) -> Steps:
+    steps = list(_steps(container, host, settings))
+    yield from steps
+    if any(isinstance(step, Edit) for step in steps) or asks_for_gpu(container, host):
+        yield from labels.for_gpus(container, host)
+
+
+def _steps(container: Container, host: Host, settings: Settings) -> Steps:
     declines = accepted_level("gpu", container.env) < FIX and restricts(container)
     if declines and not _follows_allocation(container, host, settings):
         return
@@ -50,9 +60,11 @@ def plan(container: Container, host: Host, settings: Settings) -> Steps:
         yield from _check_applied(container, host, settings, other_vendors)
     elif request and others:
         from hpc_hook.diagnosis.causes.injection import SECOND_INJECTOR
+        from hpc_hook.gpu import nvidia_runtime
         from hpc_hook.gpu.through_cli import narrow_by_variable
 
-        yield SECOND_INJECTOR.finding("warning", *others)
+        is_runtime = nvidia_runtime.is_the_engines(container)
+        yield SECOND_INJECTOR.finding("info" if is_runtime else "warning", *others)
         yield from narrow_by_variable(container, host, settings, request)
     elif named != other_vendors:
         # The launcher's choice of GPUs comes before the image's.

@@ -21,17 +21,22 @@ if TYPE_CHECKING:
 def plan(container: Container, host: Host, settings: Settings) -> Steps:
     if injectors.has_cdi_edits(container) and INJECT_GPUS not in container.planned:
         yield from _for_mounts_in_spec(container, host)
-    elif _tool_will_run(container):
+    elif _tool_will_run(container, host):
         asked, config = container.asked, toolkit_settings(container, host)
         is_ours = INJECT_GPUS in container.planned
         if request := of_container(asked, host, config) if is_ours else read_request(asked, config):
             yield from _for_delegate(container, host, request.capabilities, settings.level >= FIX)
 
 
-def _tool_will_run(container: Container) -> bool:
+def _tool_will_run(container: Container, host: Host) -> bool:
     """A cover that nothing mounts on would only hide the socket."""
-    others = container.engine.injectors or injectors.stock_hooks(container)
-    return INJECT_GPUS in container.planned or bool(others)
+    if INJECT_GPUS in container.planned:
+        return True
+    if not container.engine.injectors:
+        return bool(injectors.stock_hooks(container))
+    from hpc_hook.gpu import nvidia_runtime
+
+    return not nvidia_runtime.is_the_engines(container) or nvidia_runtime.runs_the_tool(host)
 
 
 def _for_delegate(container: Container, host: Host, capabilities: list[str], repair: bool) -> Steps:
