@@ -9,7 +9,7 @@ guard=/usr/libexec/hpc-hook/guard
 nvidia=@STOCK@
 
 if [ $# = 0 ] && [ -x "$nvidia" ] && { read -r line && read -r line; } <"$nvidia"; then
-    case $line in /usr/libexec/hpc-hook/enroot-hook*) exit 0 ;; esac
+    case $line in /usr/libexec/hpc-hook/enroot-hook*) [ ! -x "${line%% *}" ] || exit 0 ;; esac
 fi
 
 if [ -x "$guard" ] && [ -r "$guard" ]; then

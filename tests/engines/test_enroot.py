@@ -177,3 +177,12 @@ def test_the_dry_run_lists_a_starts_edits_and_writes_nothing(gpu_node):
     gpu_node.must("enroot start lab true", user=True, env=STEP)
     report = json.loads(gpu_node.must("hpc-hook report --json", user=True))["reports"][-1]
     assert by_name["edits"] == by_path["edits"] == report["edits"]
+
+
+def test_the_repairs_go_on_if_the_script_that_nvidias_hook_calls_is_lost(gpu_node):
+    gpu_node.must(f"mv /usr/libexec/hpc-hook/enroot-hook /run; {FAULTS['run']}")
+    try:
+        assert gpu_node.must(f"enroot start lab {ASK}", user=True).endswith("persistenced\n")
+    finally:
+        gpu_node.must("mv /run/enroot-hook /usr/libexec/hpc-hook")
+    assert len(gpu_node.cli_calls()) == 1

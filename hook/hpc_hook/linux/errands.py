@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 # A start sends at most four errands that hang: one to the cache, and one from each of its hooks.
-_PATIENCE_SECONDS = 0.2
+_PATIENCE_SECONDS = 0.15
 _GLANCE_SECONDS = 0.02
 _LIFE_SECONDS = 10
 
