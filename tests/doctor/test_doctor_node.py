@@ -79,8 +79,8 @@ def test_a_fault_on_the_node_is_found(site, setup, cause, evidence):
 
 
 @needs.enroot
-def test_a_stock_hook_that_an_upgrade_woke_is_a_second_injector(site):
-    found = within(site, "chmod +x /etc/enroot/hooks.d/98-nvidia.sh")
+def test_a_stock_hook_that_an_upgrade_replaced_is_a_second_injector(site):
+    found = within(site, "sed -i /hpc-hook/d /etc/enroot/hooks.d/98-nvidia.sh")
     assert list(found) == ["second-injector"]
 
 
