@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/ready
 
-.PHONY: demo test test-quick test-other-release lint bench deb rpm docs clean
+.PHONY: demo test test-quick test-frameworks test-other-release lint bench deb rpm docs clean
 .PHONY: packages-demo packages-test
 
 demo: packages-demo $(READY)
@@ -15,6 +15,16 @@ test: packages-test $(READY)
 # The tests that boot no node and build no package.
 test-quick: $(READY)
 	$(BIN)/python -m pytest -q -rfE --quick --ignore=tests/packaging $(TESTS)
+
+# PyTorch, Lightning, joblib and MPICH, in a venv that the lab's node can see.
+FRAMEWORKS := /var/cache/hpc-hook-lab/frameworks
+test-frameworks: packages-test $(READY) $(FRAMEWORKS)/ready
+	$(BIN)/python -m pytest tests/frameworks $(TESTS)
+
+$(FRAMEWORKS)/ready: tests/frameworks/requirements.txt
+	$(PYTHON) -m venv $(FRAMEWORKS)
+	$(FRAMEWORKS)/bin/python -m pip install --quiet --requirement $<
+	touch $@
 
 # On Debian 12 that is Debian 13, and the other way round.
 test-other-release:
