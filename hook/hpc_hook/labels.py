@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from hpc_hook.host import Host
 
 DEVICES_BOOLEAN = "container_use_devices"
+GPU_BOOLEANS = (DEVICES_BOOLEAN, "container_use_xserver_devices")
 _UNCONFINED = ("spc_t", "unconfined_t", "container_runtime_t")
 
 
@@ -22,7 +23,7 @@ def for_gpus(container: Container, host: Host) -> Iterator[Finding]:
         return
     from hpc_hook.host import selinux
 
-    if not selinux.boolean(host, DEVICES_BOOLEAN):
+    if not any(selinux.boolean(host, name) for name in GPU_BOOLEANS):
         found = f"it may not open GPU devices while the boolean {DEVICES_BOOLEAN} is off"
         otherwise = f"; (admin) or run `setsebool -P {DEVICES_BOOLEAN} on`"
         yield _finding("warning", label, found, otherwise)

@@ -7,12 +7,6 @@ static const char *const LISTS[] = {"CUDA_VISIBLE_DEVICES=", "ROCR_VISIBLE_DEVIC
                                     "HIP_VISIBLE_DEVICES=", "GPU_DEVICE_ORDINAL=",
                                     "ZE_AFFINITY_MASK="};
 
-static char *value_of(const char *name, char **variables) {
-  for (char **entry = variables; *entry; entry++)
-    if (after(*entry, name)) return (char *)after(*entry, name);
-  return NULL;
-}
-
 static const char *next_item(const char *list) {
   while (*list && *list++ != ',') continue;
   return list;

@@ -60,3 +60,11 @@ static long id_for(void *caller, long call) {
 EXPORTED uid_t geteuid(void) { return id_for(__builtin_return_address(0), SYS_geteuid); }
 
 EXPORTED gid_t getegid(void) { return id_for(__builtin_return_address(0), SYS_getegid); }
+
+/* MPICH aborts where it finds the variables of two launchers, and the inner one started it. */
+void prefer_inner_mpiexec(char **variables) {
+  char *name = value_of("PMIX_NAMESPACE=", variables);
+  if (!name || !belongs_to_launcher(name)) return;
+  /* It is renamed, since some runtimes find the kernel's vector by the list's length. */
+  if (value_of("PMI_SIZE=", variables) && value_of("MPI_LOCALNRANKS=", variables)) name[-2] = '_';
+}

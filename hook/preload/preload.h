@@ -43,6 +43,8 @@ void renumber_gpus(const char *gpus, char **variables);
  * UNSET if /proc cannot tell. */
 long root_of_tree(bool own_pid_namespace);
 
+void prefer_inner_mpiexec(char **variables);
+
 #define ANYWHERE 0
 /* Whether a file whose name passes the test is mapped at the address. UNSET if /proc cannot tell. */
 int has_mapping(size_t address, bool (*test)(const char *name));
@@ -55,6 +57,8 @@ long number(const char *text);
 char *append(char *place, const char *text);
 /* Writes "/proc/PID" and the name, in at most PATH_SIZE bytes. Returns the end of the path. */
 char *proc_path(char *path, long pid, const char *name);
+/* The value of the variable that "NAME=" names, or NULL. */
+char *value_of(const char *name, char **variables);
 long open_to_read(const char *path);
 /* The start of a file as a string, which is empty on any error. */
 void read_start(const char *path, char *text, size_t size);

@@ -9,7 +9,11 @@ __attribute__((constructor)) static void start(int count, char **arguments, char
   if (!syscall || !__errno_location) return; /* The program has no C library. */
   int saved = errno;
   if (settings()->ptracer != PTRACER_NONE) grant_in_every_process();
-  if (*settings()->gpus && &environ) renumber_gpus(settings()->gpus, environ ? environ : variables);
+  if (&environ) {
+    if (environ) variables = environ;
+    if (*settings()->gpus) renumber_gpus(settings()->gpus, variables);
+    if (*settings()->pmix_namespace) prefer_inner_mpiexec(variables);
+  }
   errno = saved;
 }
 

@@ -44,3 +44,9 @@ char *proc_path(char *path, long pid, const char *name) {
   while (pid /= 10);
   return append(append(append(path, "/proc/"), first), name);
 }
+
+char *value_of(const char *name, char **variables) {
+  for (char **entry = variables; *entry; entry++)
+    if (after(*entry, name)) return (char *)after(*entry, name);
+  return NULL;
+}

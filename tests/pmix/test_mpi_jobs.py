@@ -12,6 +12,8 @@ pytestmark = [needs.program("mpicc"), needs.program("srun")]
 
 SRUN = "srun --mpi=pmix"
 PODMAN = "podman run --rm"
+# For `full`, at which runc has warnings of its own.
+CRUN = f"{PODMAN_CRUN} run --rm"
 FULL = "HPC_HOOK_PMIX=full"
 NAMESPACES = "readlink /proc/self/ns/net; readlink /proc/self/ns/pid"
 LISTING = """sh -c 'env; find / -xdev -exec stat -c "%F %n" {} +'"""
@@ -67,17 +69,23 @@ def test_at_full_ranks_use_single_copy_with_no_flag(node, job):
 
 
 def test_at_full_ranks_meet_across_two_nodes(job):
-    assert_passed(job(f"{FULL} {SRUN} -N2 -n4 {PODMAN} lab allreduce 4"), 4)
+    assert_passed(job(f"{FULL} {SRUN} -N2 -n4 {CRUN} lab allreduce 4"), 4)
+
+
+def test_at_full_under_runc_ranks_meet_and_the_report_explains_its_warnings(job):
+    assert job(f"{FULL} {SRUN} -N1 -w n1 -n2 {PODMAN} lab allreduce").count("PASS") == 2
+    report = json.loads(job("hpc-hook report --json"))["reports"][-1]
+    assert "shared-pids-without-cgroup" in [finding["id"] for finding in report["findings"]]
 
 
 @pytest.mark.parametrize(
     "start",
     [
         f"{SRUN} -N1 -n3 {PODMAN} --network=host",
-        f"{FULL} {SRUN} -N1 -n3 {PODMAN}",
-        f"{FULL} {SRUN} -N2 -n3 {PODMAN_CRUN} run --rm",
+        f"{SRUN} -N1 -n3 {PODMAN}",
+        f"{FULL} {SRUN} -N2 -n3 {CRUN}",
     ],
-    ids=["fix", "full", "two-nodes-crun"],
+    ids=["fix", "joined-network", "full-two-nodes"],
 )
 def test_identity_userns_passes_as_the_jobs_uid_and_owns_the_image(userns_job, start):
     assert_passed(userns_job(f"{start} lab sh -c 'touch /etc/new && exec allreduce 3'"), 3, UID)
@@ -89,9 +97,7 @@ def test_a_user_that_was_chosen_stays(job, flag, euid):
     assert_passed(job(f"{SRUN} -N1 -n2 {PODMAN} --network=host {flag} lab allreduce"), 2, euid)
 
 
-@pytest.mark.parametrize(
-    "start", [f"mpirun -n 2 {PODMAN} --network=host", f"{FULL} mpirun -n 2 {PODMAN}"]
-)
+@pytest.mark.parametrize("start", [f"mpirun -n 2 {PODMAN}", f"{FULL} mpirun -n 2 {CRUN}"])
 def test_mpirun_serves_as_the_launcher(job, start):
     assert_passed(job(f"OMPI_MCA_rmaps_base_oversubscribe=1 {start} lab allreduce"), 2)
 
@@ -108,11 +114,11 @@ def test_an_mpirun_inside_the_container_keeps_working(job):
 def test_the_images_environment_joins_no_namespace(job):
     job(f"tar -C {IMAGE} -c . | podman import -c 'ENV {FULL}' - eager")
     hosts = job(NAMESPACES).split()
-    inside = job(f"srun -n1 {PODMAN} eager sh -c '{NAMESPACES}'").split()
+    inside = job(f"srun -w n1 -n1 {CRUN} eager sh -c '{NAMESPACES}'").split()
     assert len(inside) == 2
     assert not set(inside) & set(hosts)
-    assert hosts[1] not in job(f"{SRUN} -n1 {PODMAN} eager sh -c '{NAMESPACES}'")
-    assert job(f"{FULL} {SRUN} -n1 {PODMAN} eager sh -c '{NAMESPACES}'").split() == hosts
+    assert hosts[1] not in job(f"{SRUN} -w n1 -n1 {CRUN} eager sh -c '{NAMESPACES}'")
+    assert job(f"{FULL} {SRUN} -w n1 -n1 {CRUN} eager sh -c '{NAMESPACES}'").split() == hosts
 
 
 def test_only_the_steps_folders_and_no_secret_enter_the_container(job):
@@ -212,6 +218,8 @@ def test_what_container_save_keeps_is_empty_and_has_no_effect(node, enroot_job):
     for hook in ("off", "on"):
         save = f"--container-image={PYXIS_IMAGE} --container-save=$HOME/{hook}.sqsh"
         enroot_job(f"HPC_HOOK={hook} {start} -n1 {save} true")
+        # pyxis saves after srun has ended.
+        node.wait_for(f"test -s ~/{hook}.sqsh && ! pgrep -x mksquashfs", user=True)
         rows = map(str.split, enroot_job(f"unsquashfs -lls -d '' ~/{hook}.sqsh").splitlines())
         listings.append({row[5]: (row[0][0], row[2]) for row in rows if len(row) > 5})
     kept = {path: kind for path, kind in listings[1].items() if path not in listings[0]}

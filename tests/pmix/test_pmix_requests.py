@@ -153,6 +153,13 @@ def test_a_single_rank_that_could_not_use_the_server_runs_without_it(tmp_path):
     assert not plan(podman("", ONE_TASK, root={"path": str(make_image(tmp_path))})).edits
 
 
+def test_where_the_ids_are_right_the_library_comes_only_with_variables_that_nobody_asked_for():
+    container = b.enroot_container({}, PMIX | STEP)
+    assert "preload" not in b.kinds(plan(container))
+    [goal] = plan(container, "pmix").goals("prestart")
+    assert goal.data["settings"] == {"namespace": "slurm.pmix."}
+
+
 def test_the_sites_default_gives_no_container_another_uid(tmp_path):
     result = plan(podman("--network=host", root={"path": str(make_image(tmp_path))}), "pmix")
     assert (result.edited.uid, severities(result)["pmix-uid-mismatch"]) == (0, "warning")

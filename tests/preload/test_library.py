@@ -17,6 +17,7 @@ HERE = Path(__file__).parent
 TRUE_IDS = f"{os.geteuid()}:{os.getegid()}"
 JOB_IDS = "4000000000:77"
 IDENTITY = "uid=4000000000\ngid=77\nnamespace=slurm.pmix.\n"
+BY_MPIEXEC = {"PMI_SIZE": "2", "MPI_LOCALNRANKS": "2"}
 CROSS = "aarch64-linux-gnu-gcc"
 
 
@@ -149,11 +150,19 @@ def test_the_grant_is_made_at_the_start_and_after_a_fork(target, settings, grant
     assert len(re.findall(r"prctl\((?:0x59616d61|1499557217), ?-1\b", result.stderr)) == grants
 
 
-def preloaded(folder, program, *arguments):
+def preloaded(folder, program, *arguments, **env):
     shutil.copy(LIBRARY, folder / "libhpc-hook.so")
     (folder / "settings").write_text(f"ptracer=tree\n{IDENTITY}")
-    env = {"LD_PRELOAD": str(folder / "libhpc-hook.so"), "ASAN_OPTIONS": "detect_leaks=0"}
+    env |= {"LD_PRELOAD": str(folder / "libhpc-hook.so"), "ASAN_OPTIONS": "detect_leaks=0"}
     return subprocess.run([program, *arguments], env=env, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("inner", "is_kept"), [({}, True), ({"PMI_SIZE": "2"}, True), (BY_MPIEXEC, False)]
+)
+def test_a_rank_of_an_inner_mpiexec_does_not_see_the_steps_namespace(tmp_path, inner, is_kept):
+    shown = preloaded(tmp_path, "/usr/bin/env", PMIX_NAMESPACE="slurm.pmix.7.1", **inner).stdout
+    assert ("PMIX_NAMESPACE=" in shown) == is_kept
 
 
 def test_a_program_built_with_address_sanitizer_still_runs(tmp_path):

@@ -15,7 +15,7 @@ from hpc_hook.diagnosis.causes.ptrace import YAMA_BLOCKS_SIBLINGS, YAMA_FORBIDS_
 from hpc_hook.doctor.gpu_checks import has_driver, with_driver
 from hpc_hook.doctor.verdict import Verdict, failed, not_applicable, passed, unchecked
 from hpc_hook.host import Host, installation, procfs, selinux, slurmd, system, yama
-from hpc_hook.labels import DEVICES_BOOLEAN
+from hpc_hook.labels import DEVICES_BOOLEAN, GPU_BOOLEANS
 
 if TYPE_CHECKING:
     from hpc_hook.findings import Severity
@@ -24,7 +24,6 @@ _APPARMOR = "kernel.apparmor_restrict_unprivileged_userns"
 _ENOUGH_MEMLOCK = 1 << 30
 _LABELLING_ENGINES = {"podman", "podman-hpc", "cri-o", "docker", "containerd"}
 # The second opens only the type of NVIDIA's device nodes.
-_GPU_BOOLEANS = (DEVICES_BOOLEAN, "container_use_xserver_devices")
 
 
 def ptrace_scope(host: Host) -> Verdict:
@@ -68,7 +67,7 @@ def selinux_labels(host: Host) -> Verdict:
     ranks = "MPI jobs need `--security-opt label=disable`"
     if not has_driver(host):
         return passed(f"enforcing; {ranks}")
-    if are_on := [name for name in _GPU_BOOLEANS if selinux.boolean(host, name)]:
+    if are_on := [name for name in GPU_BOOLEANS if selinux.boolean(host, name)]:
         return passed(f"enforcing, and {are_on[0]} opens the GPUs; {ranks}")
     evidence = f"SELinux is enforcing, and containers may not open GPUs: {DEVICES_BOOLEAN} is off"
     remedy = f"(admin) run `setsebool -P {DEVICES_BOOLEAN} on`; {SELINUX_LABEL_CONFINES.remedy}"

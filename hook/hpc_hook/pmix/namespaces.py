@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from hpc_hook.container import dig
+from hpc_hook.diagnosis.causes.pmix import SHARED_PIDS_WITHOUT_CGROUP
 from hpc_hook.edits import AddMount, JoinHostNamespace, SetEnv, SetHostname
 from hpc_hook.host import launchers, netns, paths
 
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
 
     from hpc_hook.container import Container, Mount
     from hpc_hook.edits import Edit
+    from hpc_hook.findings import Finding
     from hpc_hook.host import Host
     from hpc_hook.pmix import Launch
 
@@ -89,6 +92,14 @@ def join_processes(container: Container) -> Iterator[Edit]:
             yield AddMount("/proc", "/proc", "bind", ("rbind", "rprivate", *_SAFE), reason)
     if has_own_shm(container):
         yield AddMount(SHM, SHM, "bind", ("rbind", "rprivate", *_SAFE), "ranks share memory")
+
+
+def without_cgroup(before: Container, after: Container) -> Finding | None:
+    """runc finds a container's processes by its PID namespace, or else by its cgroup."""
+    is_joined = has_own_pids(before) and not has_own_pids(after)
+    if is_joined and after.caller.rootless and not dig(after.spec, "linux", "cgroupsPath"):
+        return SHARED_PIDS_WITHOUT_CGROUP.finding("info", "the level `full` joins the host's pids")
+    return None
 
 
 def join_network(container: Container, host: Host) -> Iterator[Edit]:

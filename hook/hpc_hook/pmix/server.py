@@ -10,6 +10,7 @@ from hpc_hook.edits import AddMount, SetEnv
 from hpc_hook.host import launchers, paths
 from hpc_hook.pmix import is_forwarded
 from hpc_hook.pmix.mount_points import has_room
+from hpc_hook.preload.request import Preload
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,6 +45,14 @@ def forward(container: Container, launch: Launch) -> Steps:
         variables |= launch.unset(_IGNORE_SLURM)
     if variables:
         yield SetEnv(variables, "the MPI library finds the launcher's PMIx server")
+
+
+def spare_inner_launcher(container: Container, host: Host, launch: Launch, level: int) -> Steps:
+    """For a container that gets the variables unasked, and the library for no other reason."""
+    preload = Preload(container, host, level)
+    if preload.obstacle is None:
+        reason = "the ranks of an MPICH mpiexec in the container do not see the step's PMIx"
+        yield from preload.edits(reason, namespace=launch.family)
 
 
 def choose_security(container: Container, launch: Launch, has_job_ids: bool) -> Steps:

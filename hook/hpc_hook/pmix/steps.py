@@ -43,6 +43,8 @@ def plan(container: Container, host: Host, settings: Settings) -> Steps:
     if network:
         yield Repair(cut_off.finding(container, launch, launch.severity), *network)
     yield from others
+    if finding := namespaces.without_cgroup(container, joined):
+        yield finding
     yield from labels.for_ranks(joined, host, launch.severity, everything=bool(others))
     yield from _connect(joined, host, launch, settings.level, ids)
 
@@ -54,6 +56,8 @@ def _connect(
     yield from server.show_folders(container, host, launch)
     if ids:
         yield ids
+    elif not (launch.was_asked_for or launch.is_handed_over):
+        yield from server.spare_inner_launcher(container, host, launch, level)
     edits = ids.edits if isinstance(ids, Repair) else ()
     yield from server.choose_security(container, launch, has_job_ids=not ids or bool(edits))
     nested = any(isinstance(edit, MapIds) for edit in edits)

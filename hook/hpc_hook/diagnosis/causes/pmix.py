@@ -63,3 +63,10 @@ MPI_SINGLE_COPY_PROBE_DENIED = Cause(
     "seccomp denies the call with which Open MPI 5 probes for single copy, so it copies twice",
     "(user) set HPC_HOOK_PMIX=full for the launcher, or add `--cap-add=SYS_PTRACE` to podman",
 )
+SHARED_PIDS_WITHOUT_CGROUP = Cause(
+    "shared-pids-without-cgroup",
+    "a rootless container has the host's pids and no cgroup, so runc warns that it cannot end all "
+    "of its processes",
+    "(user) use `podman --runtime crun`, or HPC_HOOK_PMIX=fix and no `--pid=host`; (admin) "
+    "delegate cgroups to users",
+)

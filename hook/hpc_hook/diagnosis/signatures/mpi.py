@@ -104,6 +104,11 @@ SIGNATURES = [
         weight=WARNING,
     ),
     Signature(
+        "shared-pids-without-cgroup",
+        "rootless container with no cgroup and no private pid namespace",
+        weight=WARNING,
+    ),
+    Signature(
         "pmi2-descriptor-missing pmix-server-unreachable",
         # fd=-1 is another matter: the rank was given no descriptor at all.
         "{PMIU_write|PMIU_writeline|write_line} error; fd=#**Bad file descriptor",
