@@ -20,6 +20,12 @@ DRIVER_FILES = {
     "--display": r"/dev/nvidia-modeset",
     "--graphics": r"/etc/nvidia/nvidia-application-profiles-rc\.d",
 }
+GPU_LISTS = (
+    "CUDA_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL",
+    "ZE_AFFINITY_MASK",
+)
 FILE_ASPECTS = ("mount", "device", "library")
 
 
@@ -84,8 +90,18 @@ def adds_mount(difference, edit):
     return difference.aspect == "mount" and bool(difference.hooked) and within(difference.key, path)
 
 
+def takes_away(difference, path):
+    if difference.aspect == "listed":
+        return not difference.hooked and path == f"/dev/nvidia{difference.key}"
+    return difference.aspect in ("mount", "device") and within(difference.key, path)
+
+
 def removes_mount(difference, edit):
-    return difference.aspect == "mount" and within(difference.key, edit["destination"])
+    return takes_away(difference, edit["destination"])
+
+
+def removes_device(difference, edit):
+    return takes_away(difference, edit["device"]["path"])
 
 
 def adds_device(difference, edit):
@@ -122,9 +138,22 @@ def prepares_socket(difference, edit):
     return difference[:2] == ("mount", edit["data"]["path"]) and bool(beneath)
 
 
+def preloads(difference, edit):
+    """The library has its two mounts, and may count a task's GPUs by their place in a list."""
+    if difference.aspect == "mount":
+        return difference.key in ("/.hpc-hook", "/etc/ld.so.preload") and not difference.stock
+    kept = edit["data"]["settings"].get("gpus", "").split(",")
+    if difference.key not in GPU_LISTS or not difference.stock:
+        return False
+    places = [
+        str(kept.index(gpu)) if gpu in kept else "?" for gpu in difference.stock[0].split(",")
+    ]
+    return difference.hooked == (",".join(places),)
+
+
 def loses_other_gpus(difference, finding):
-    """The evidence lists the GPUs that are left."""
-    kept = map(gpu_number, re.findall(r"GPU-[\w-]+|\b\d+\b", " ".join(finding["evidence"])))
+    """The evidence begins with the GPUs that are left."""
+    kept = map(gpu_number, re.findall(r"GPU-[\w-]+|\b\d+\b", finding["evidence"][0]))
     return difference.gpu is not None and not difference.hooked and difference.gpu not in kept
 
 
@@ -133,6 +162,8 @@ EDITS = {
     "add-mount": adds_mount,
     "remove-mount": removes_mount,
     "add-device": adds_device,
+    "remove-device": removes_device,
+    "preload": preloads,
     "map-ids": maps_ids,
     "inject-gpus": injects,
     "socket-target": prepares_socket,

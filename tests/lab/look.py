@@ -17,6 +17,7 @@ CHANCE = [
     (re.compile(r"\b(?:[0-9a-f]{64}|(?<!-)[0-9a-f]{12})\b"), "CONTAINER"),
     (re.compile(r"\b10\.88\.\d+\.(?!1\b)\d+\b"), "ADDRESS"),
     (re.compile(r"(?<=127\.0\.0\.1:)\d+"), "PORT"),
+    (re.compile(r"(?<=net:\[)\d+"), "NAMESPACE"),
     (re.compile(r"(?<=pmix-server\.)\d+"), "PID"),
     (re.compile(r"(?<=nvct-params-)[\w-]+"), "RANDOM"),
 ]

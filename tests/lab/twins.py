@@ -51,8 +51,11 @@ class Pair(NamedTuple):
         return lines
 
     def __str__(self):
-        told = [{key: report[key] for key in ("findings", "edits")} for report in self.reports]
-        return f"stock:\n{self.stock.text}\nhooked:\n{self.hooked.text}\n{json.dumps(told[:1])}"
+        lines = ["stock:", self.stock.text, "hooked:", self.hooked.text]
+        for report in self.reports[:1]:
+            lines += ["first report:", *(f"{f['id']}: {f['evidence']}" for f in report["findings"])]
+            lines += map(json.dumps, report["edits"])
+        return "\n".join(lines)
 
 
 class Twins:

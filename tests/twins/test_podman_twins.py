@@ -3,21 +3,18 @@
 import pytest
 
 from lab import PODMAN_CRUN, needs, toolkit
-from lab.driver import CUDA_ENV, NEWER, VERSION
+from lab.driver import ALLOW_GPUS, CUDA_ENV, NEWER, VERSION, uuid
 from lab.twins import Twins, gpu_stack
 
 pytestmark = needs.root
 
 ALL = [0, 1, 2, 3]
-UUID = "GPU-00000000-0000-4000-8000-00000000000"
 RUN = "run --rm --pull=never --network=none"
-# In the node the tool cannot write a device filter, so the engine has to let the GPUs through.
-ALLOWED = "--device-cgroup-rule 'c 195:* rw' --device-cgroup-rule 'c 509:* rw'"
 ENGINES = {
     "rootless-runc": (f"podman {RUN}", True),
     "rootless-crun": (f"{PODMAN_CRUN} {RUN}", True),
-    "rootful-runc": (f"podman {RUN} {ALLOWED}", False),
-    "rootful-crun": (f"{PODMAN_CRUN} {RUN} {ALLOWED}", False),
+    "rootful-runc": (f"podman {RUN} {ALLOW_GPUS}", False),
+    "rootful-crun": (f"{PODMAN_CRUN} {RUN} {ALLOW_GPUS}", False),
 }
 SMI = "look nvidia-smi"
 
@@ -29,6 +26,7 @@ def real(*values):
 def set_up(node):
     gpu_stack(node)
     node.add_stock_podman_hook()
+    node.must("mknod -m 666 /dev/gdrdrv c 1 3")
     for user in (True, False):
         node.import_gpu_image("podman", "plain", user)
         node.import_gpu_image("podman", "cuda", user, CUDA_ENV, compat=True)
@@ -62,7 +60,7 @@ def test_a_container_that_asks_for_nothing_gets_nothing(twins, engine):
     ("asked", "gpus", "libcuda"),
     [
         ("-e NVIDIA_VISIBLE_DEVICES=1", [1], VERSION),
-        (f"-e NVIDIA_VISIBLE_DEVICES=3,{UUID}0", [0, 3], VERSION),
+        (f"-e NVIDIA_VISIBLE_DEVICES=3,{uuid(0)}", [0, 3], VERSION),
         ("-e NVIDIA_VISIBLE_DEVICES=0000:12:00.0", [2], VERSION),
         ("-e NVIDIA_VISIBLE_DEVICES=none", [], VERSION),
         ("-e NVIDIA_VISIBLE_DEVICES=void", [], None),
@@ -100,20 +98,9 @@ def test_the_engines_options_change_nothing_else(twins, engine, options):
 
 @pytest.mark.parametrize("network", ["host", "private"])
 def test_names_resolve_as_before(twins, network):
-    line = f"podman run --rm --pull=never --network={network} {ALLOWED} cuda {SMI}"
+    line = f"podman run --rm --pull=never --network={network} {ALLOW_GPUS} cuda {SMI}"
     [container] = twins.compare(line, user=False).hooked.tasks
     assert container.listed == ALL and "/etc/hosts" in container.of("file")
-
-
-@pytest.fixture(scope="class")
-def cdi_site(twins):
-    """NVIDIA's runtime and CDI are used in place of the hook in hooks.d."""
-    twins.must(f"rm {toolkit.HOOKS_D}/*")
-    twins.both(toolkit.generate_cdi_spec)
-    twins.must("mknod -m 666 /dev/gdrdrv c 1 3")
-    yield
-    twins.must(f"rm {toolkit.CDI_SPEC} /dev/gdrdrv")
-    twins.both(toolkit.add_stock_podman_hook)
 
 
 @needs.real_nvidia
@@ -124,9 +111,43 @@ class TestWithoutNvidiasHook:
         [
             ("rootless-runc", "--device nvidia.com/gpu=all cuda", ALL),
             ("rootless-crun", "--device nvidia.com/gpu=1 cuda", [1]),
-            ("rootful-runc", f"--device nvidia.com/gpu={UUID}2 plain", [2]),
+            ("rootful-runc", f"--device nvidia.com/gpu={uuid(2)} plain", [2]),
             ("rootful-crun", "--device nvidia.com/gpu=0 --device nvidia.com/gpu=3 plain", [0, 3]),
         ],
     )
     def test_podmans_own_cdi(self, twins, engine, asked, gpus):
         assert start(twins, engine, f"{asked} {SMI}").listed == gpus
+
+    @pytest.mark.parametrize(
+        ("engine", "asked", "gpus"),
+        [
+            ("rootful-runc", "cuda", ALL),
+            ("rootful-runc", "-e NVIDIA_VISIBLE_DEVICES=1 -e NVIDIA_GDRCOPY=enabled plain", [1]),
+            ("rootful-runc", "-e NVIDIA_VISIBLE_DEVICES=nvidia.com/gpu=2 plain", [2]),
+            ("rootful-runc", "-e 'NVIDIA_REQUIRE_CUDA=cuda>=99.0' cuda", ALL),
+            ("rootless-runc", "-e NVIDIA_VISIBLE_DEVICES=3 cuda", [3]),
+        ],
+    )
+    def test_nvidias_runtime(self, twins, engine, asked, gpus):
+        assert start(twins, engine, f"--runtime {toolkit.RUNTIME} {asked} {SMI}").listed == gpus
+
+    @pytest.mark.parametrize("mode", ["legacy", "cdi"])
+    def test_nvidias_runtime_in_its_other_modes(self, twins, mode):
+        choose = "nvidia-ctk config --in-place --set nvidia-container-runtime.mode"
+        twins.must(f"{choose}={mode}")
+        try:
+            asked = f"--runtime {toolkit.RUNTIME} -e NVIDIA_VISIBLE_DEVICES=2"
+            assert start(twins, "rootful-runc", f"{asked} cuda {SMI}").listed == [2]
+        finally:
+            twins.must(f"{choose}=auto")
+
+    def test_device_files_passed_by_hand_stay_the_only_ones(self, twins):
+        by_hand = "--device /dev/nvidia2 --device /dev/nvidiactl"
+        assert start(twins, "rootless-runc", f"{by_hand} cuda look").gpus == [2]
+
+    def test_a_cuda_image_starts_on_a_node_without_gpus(self, twins):
+        twins.must("mkdir /dev/kept && mv /dev/nvidia* /proc/driver/nvidia /dev/kept")
+        try:
+            assert start(twins, "rootless-runc", "cuda look").gpus == []
+        finally:
+            twins.must("cd /dev/kept && mv nvidia /proc/driver && mv * /dev && rmdir /dev/kept")
