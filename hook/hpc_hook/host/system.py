@@ -66,7 +66,13 @@ def daemons(host: Host) -> dict[str, int]:
     wanted = {f"{name[:_COMM_LENGTH]}\n": name for name in _DAEMONS}
     pids = (name for name in list_optional("/proc") if name.isdecimal())
     names = ((read_optional(f"/proc/{pid}/comm"), pid) for pid in pids)
-    return {wanted[name]: int(pid) for name, pid in names if name in wanted}
+    return {wanted[name]: int(pid) for name, pid in names if name in wanted and _serves(pid)}
+
+
+def _serves(pid: str) -> bool:
+    """A daemon's program also runs briefly when another `doctor` asks it a question."""
+    line = read_optional(f"/proc/{pid}/cmdline")
+    return bool(line and {"--version", "dump"}.isdisjoint(line.split("\0")))
 
 
 @fact(absent=[], compared=False)
