@@ -22,6 +22,8 @@ from lab import (
 
 pytestmark = needs.root
 
+# PMIx 5 otherwise looks for its data in a folder that the container lacks.
+MPI_STEP = "PMIX_MCA_gds=hash srun --mpi=pmix -N2"
 SOCKET_FAILURE = "nvidia-persistenced/socket: no such device or address"
 BOUND_SOCKET = "-v /run/nvidia-persistenced:/run/nvidia-persistenced"
 ENROOT_GPU = "enroot start -e NVIDIA_VISIBLE_DEVICES=all lab"
@@ -89,7 +91,7 @@ def test_docker_refuses_sibling_workers(cluster):
 
 
 def test_only_an_old_cli_fails_on_a_bound_socket(cluster):
-    start = f"docker run --rm --gpus all {BOUND_SOCKET} lab ask-socket"
+    start = f"docker run --rm --network=none --gpus all {BOUND_SOCKET} lab ask-socket"
     cluster.mock_nvidia("1.10.0")
     assert SOCKET_FAILURE in cluster.run(f"{start} {PERSISTENCED}").stdout
     cluster.mock_nvidia("1.17.8")
@@ -126,10 +128,17 @@ def test_slurm_hands_out_gpus_on_two_hosts(cluster):
     assert sorted(output.splitlines()) == ["n1 0,1", "n2 0,1"]
 
 
+def pmix_refuses(cluster, start):
+    """A rank that the server refuses says so with PMIx 4, and hangs with PMIx 5."""
+    line = f"{start} sh -c 'timeout -s KILL 7 allreduce; echo status=$?'"
+    output = cluster.run(line, user=True).stdout
+    return "PASS" not in output and ("Unreachable" in output or "status=137" in output)
+
+
 def test_mpi_in_rootless_podman_passes_only_with_the_jobs_uid(cluster):
-    start = "srun --mpi=pmix -N2 podman run --rm --network=host -e 'PMIX_*' -e 'SLURM_*'"
+    start = f"{MPI_STEP} podman run --rm --network=host -e 'PMIX_*' -e 'SLURM_*'"
     assert cluster.must(f"{start} --userns=keep-id lab allreduce", user=True).count("PASS") == 2
-    assert "Unreachable" in cluster.run(f"{start} lab allreduce", user=True).stdout
+    assert pmix_refuses(cluster, f"{start} lab")
 
 
 @needs.enroot
@@ -146,11 +155,10 @@ def test_enroot_fails_with_the_hosts_run_and_without_proc(fresh_node):
 @needs.pyxis
 def test_mpi_under_pyxis_passes_only_without_root_remapping(cluster):
     cluster.import_image("pyxis")
-    start = f"srun --mpi=pmix -N2 --container-image={PYXIS_IMAGE}"
+    start = f"{MPI_STEP} --container-image={PYXIS_IMAGE}"
     output = cluster.must(f"{start} --no-container-remap-root allreduce", user=True)
     assert output.count("PASS") == 2
-    output = cluster.run(f"{start} --container-remap-root allreduce", user=True).stdout
-    assert "Unreachable" in output
+    assert pmix_refuses(cluster, f"{start} --container-remap-root")
 
 
 def test_a_closed_node_leaves_nothing():

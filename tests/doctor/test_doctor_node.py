@@ -114,7 +114,8 @@ def test_snapshots_of_many_tasks_on_two_nodes_get_through_srun(site):
     for flags in ("-N2 -n12", "-N2 --label", "-N1 --label"):
         line = f"srun {flags} hpc-hook doctor --snapshot | hpc-hook doctor --compare - --json"
         result = json.loads(site.must(f"set -o pipefail; {line}", user=True))
-        assert [g["nodes"] for g in result["groups"]] == ["n1" if "N1" in flags else "n[1-2]"]
+        groups = {group["nodes"]: group["differences"] for group in result["groups"]}
+        assert groups == {"n1" if "N1" in flags else "n[1-2]": {}}
     checks, _ = doctor(site, user=True)
     assert checks["pmix"]["status"] == "passed" and "libpmix.so" in checks["pmix"]["detail"]
 

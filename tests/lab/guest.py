@@ -56,10 +56,11 @@ def unpack(package):
     tree, result = package.with_name("tree"), package.with_name("kernel")
     call("dpkg-deb", "-x", package, tree)
     (result / "modules").mkdir(parents=True)
-    # Decompressing inside the emulator would take longer than the boot.
-    packed = next(tree.glob("boot/vmlinuz-*")).read_bytes()
-    stream = packed[packed.index(b"\xfd7zXZ\0") :]
-    (result / "vmlinux").write_bytes(lzma.LZMADecompressor().decompress(stream))
+    image = next(tree.glob("boot/vmlinuz-*")).read_bytes()
+    # Inside the emulator, unpacking xz would take longer than the boot. Debian 13's zstd is quick.
+    if (start := image.find(b"\xfd7zXZ\0")) >= 0:
+        image = lzma.LZMADecompressor().decompress(image[start:])
+    (result / "vmlinux").write_bytes(image)
     found = {path.name.partition(".")[0]: path for path in tree.rglob("*.ko*")}
     for number, content in enumerate(in_load_order(MODULES, found, {}).values()):
         (result / f"modules/{number:02}.ko").write_bytes(content)

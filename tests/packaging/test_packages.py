@@ -91,5 +91,8 @@ def test_the_rpm_does_the_same(clone, bare_node):
     bare_node.copy(build(clone, "rpm"), "/opt/hpc-hook.rpm")
     # rpm's database knows nothing of the node's Debian packages.
     rpm = "rpm --dbpath /opt/rpm --nodeps"
-    install = f"{rpm} --force-debian -U --replacepkgs /opt/hpc-hook.rpm"
-    check_life_cycle(bare_node, install, install, f"{rpm} --force-debian -e hpc-hook")
+    # Only Debian 12's rpm has this flag, and it installs nothing without it.
+    if bare_node.run("rpm --force-debian --version").returncode == 0:
+        rpm += " --force-debian"
+    install = f"{rpm} -U --replacepkgs /opt/hpc-hook.rpm"
+    check_life_cycle(bare_node, install, install, f"{rpm} -e hpc-hook")

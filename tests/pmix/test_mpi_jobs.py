@@ -211,7 +211,7 @@ def test_pyxis_passes_with_and_without_root_remapping(node, enroot_job, flag, eu
 
 
 @needs.pyxis
-def test_what_container_save_keeps_is_empty_and_has_no_effect(enroot_job):
+def test_what_container_save_keeps_is_empty_and_has_no_effect(node, enroot_job):
     # enroot would make this mount point with a mode that can stop its own export.
     enroot_job(f"mksquashfs {IMAGE} ~/base.sqsh -noI -noD -noF -quiet -p 'var/lock d 755 0 0'")
     start = f"{SRUN} -N1 -w n1 --container-remap-root"
@@ -219,6 +219,7 @@ def test_what_container_save_keeps_is_empty_and_has_no_effect(enroot_job):
     for hook in ("off", "on"):
         save = f"--container-image=$HOME/base.sqsh --container-save=$HOME/{hook}.sqsh"
         enroot_job(f"HPC_HOOK={hook} {start} -n1 {save} true")
+        node.wait_for("! squeue -h | grep .")  # pyxis may still be saving when srun returns.
         rows = map(str.split, enroot_job(f"unsquashfs -lls -d '' ~/{hook}.sqsh").splitlines())
         listings.append({row[5]: (row[0][0], row[2]) for row in rows if len(row) > 5})
     kept = {path: kind for path, kind in listings[1].items() if path not in listings[0]}

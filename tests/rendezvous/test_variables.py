@@ -115,4 +115,6 @@ def test_all_tasks_of_a_real_step_on_two_nodes_agree(node, engine, start, ranks)
     assert "hpc-hook" not in output
     rows = sorted(line.split() for line in output.splitlines() if "eth0" in line)
     assert [row[0] for row in rows] == ranks
-    assert {tuple(row[1:]) for row in rows} == {("4", "n1", "eth0", rows[0][4])}
+    [(size, master, interface, _)] = {tuple(row[1:]) for row in rows}
+    # The address stands for the name where the engine has yet to fill the container's hosts file.
+    assert (size, master.replace("10.77.0.1", "n1"), interface) == ("4", "n1", "eth0")
