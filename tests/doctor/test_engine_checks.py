@@ -134,3 +134,12 @@ def test_a_wrapper_that_passes_its_own_folder_needs_an_install_of_its_own(site):
         assert "run-podman-hpc" in site.must("hpc-hook doctor --run", user=True)
     finally:
         site.must("rm /usr/bin/podman-hpc")
+
+
+def test_a_containerd_that_only_prints_its_settings_is_no_daemon(site):
+    site.write("/run/asked/config", "sleep 60\n")
+    asked = site.spawn("cd /run/asked; cp /bin/bash containerd; exec ./containerd config dump")
+    site.wait_for(f"grep -x containerd /proc/{asked.pid}/comm")
+    facts = json.loads(site.must("hpc-hook doctor --snapshot"))["facts"]
+    asked.stop()
+    assert facts["system.daemons"].get("containerd") != asked.pid

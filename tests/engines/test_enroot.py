@@ -89,7 +89,7 @@ def test_a_delegate_failure_shows_in_sruns_output(gpu_node):
     gpu_node.set_cli_fault(
         "nvidia-container-cli: initialization error: nvml error: driver not loaded"
     )
-    result = gpu_node.run(f"{PYXIS} true", user=True)
+    result = gpu_node.run(f"{PYXIS} --gres=gpu:1 true", user=True)
     assert result.returncode
     assert "[driver-not-loaded]" in result.stdout
     assert "remedy:" in result.stdout
