@@ -38,7 +38,7 @@ def test_a_container_that_asks_for_nothing_gets_its_own_bytes_back_without_pytho
     ("spec", "launcher"),
     [
         (b.spec("NVIDIA_VISIBLE_DEVICES=0"), {}),
-        (b.spec("CUDA_VERSION=9.0"), {}),
+        (b.spec("CUDA_VERSION=9.0", hooks={"prestart": [b.STOCK_HOOK]}), {}),
         (b.spec("AMD_VISIBLE_DEVICES=0"), {}),
         (b.spec("HPC_HOOK=on"), {}),
         (b.spec(annotations={"cdi.k8s.io/x": "a.com/b=c"}), {}),
