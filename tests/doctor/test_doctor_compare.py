@@ -54,6 +54,12 @@ def test_equal_nodes_fold_into_one_list_and_the_odd_ones_show_what_differs(compa
     assert "slurmd.pmix pmix_v4: libpmix.so.2.6.2 (sha256 bb), not libpmix" in text
 
 
+def test_a_tool_that_was_too_slow_is_no_difference_and_a_missing_one_is(compare):
+    versions = ["1.20.0", "unknown", "unknown", None]
+    lines = [line(f"n{n}", driver__cli_version=told) for n, told in enumerate(versions)]
+    assert nodes(compare("\n".join(lines), "--json")[1]) == ["n[0-2]", "n3"]
+
+
 def test_each_form_of_a_fault_keeps_its_own_remedy(compare):
     unhooked = {"podman": {"state": "inactive", "detail": "no hook", "installed": False}}
     lines = [

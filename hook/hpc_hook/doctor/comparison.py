@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +16,7 @@ from hpc_hook.findings import Finding, most_severe_first
 from hpc_hook.host import snapshot
 
 _SHOWN_LINES, _SHOWN_WIDTH = 6, 160
+_ASKED_VERSIONS = ("driver.toolkit_version", "driver.cli_version")
 
 
 @dataclass
@@ -51,6 +52,7 @@ class Comparison:
 
     def groups(self) -> list[Group]:
         """The largest first."""
+        self._excuse_silent_tools()
         members = defaultdict(list)
         for name, node in sorted(self.nodes.items()):
             members[json.dumps(node.compared, sort_keys=True)].append(name)
@@ -60,6 +62,17 @@ class Comparison:
             Group(hostlist.fold(n), len(n), dict(_differences(self.nodes[n[0]].compared, usual)))
             for n in ordered
         ]
+
+    def _excuse_silent_tools(self) -> None:
+        """On a busy node a tool may not tell its version in time, which is no difference."""
+        every = [node.compared for node in self.nodes.values()]
+        for key in _ASKED_VERSIONS:
+            told = Counter(
+                str(facts[key]) for facts in every if facts[key] not in (None, "unknown")
+            )
+            for facts in every:
+                if told and facts[key] == "unknown":
+                    facts[key] = told.most_common(1)[0][0]
 
     def findings(self, groups: list[Group]) -> list[Finding]:
         return most_severe_first([*map(_odd, groups[1:]), *self._faults()])
