@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
     Probe = TypeVar("Probe", bound=Callable[..., Any])
 
+DECLARED: dict[str, Any] = {}  # The facts of the modules that are loaded so far.
+
 
 class Host:
     """This node or, given the facts of a snapshot, another one."""
@@ -22,17 +24,15 @@ class Host:
         self.facts = {} if facts is None else facts
 
 
-def fact(absent: object, compared: bool = True) -> Callable[[Probe], Probe]:
+def fact(name: str, absent: object, compared: bool = True) -> Callable[[Probe], Probe]:
     """Declare `probe(host)` or `probe(host, argument: str)`, which returns JSON data, a fact.
 
-    Its name in snapshots is `module.function`, which is therefore part of a stored format.
+    `name` is its key in snapshots, and so must never change.
     `absent` is the answer of a snapshot that lacks it. `compared=False` marks what differs
     between equal nodes, such as serial numbers and load.
     """
 
     def declare(probe: Any) -> Any:
-        name = f"{probe.__module__.rpartition('.')[2]}.{probe.__name__}"
-
         def ask(host: Host, *argument: str) -> Any:
             answers = host.facts.setdefault(name, {}) if argument else host.facts
             key = argument[0] if argument else name
@@ -41,7 +41,8 @@ def fact(absent: object, compared: bool = True) -> Callable[[Probe], Probe]:
             return answers.get(key, absent)
 
         plain = probe.__code__.co_argcount == 1
-        vars(ask).update(fact_name=name, plain=plain, absent=absent, compared=compared)
+        vars(ask).update(plain=plain, absent=absent, compared=compared)
+        DECLARED[name] = ask
         return ask
 
     return declare

@@ -47,7 +47,7 @@ def folders(host: Host) -> list[str]:
     return [*(folder for folder in FOLDERS if folder not in named), *named]
 
 
-@fact(absent=[], compared=False)
+@fact("cdi.specs", absent=[], compared=False)
 def specs(host: Host) -> list[Spec]:
     """In the order of their folders."""
     return [spec for folder in folders(host) for spec in _in_folder(folder.rstrip("/"))]
@@ -102,13 +102,13 @@ def listed_files(edits: Edits) -> Iterator[str]:
     yield from (h["path"] for h in edits.get("hooks", ()) if h["hookName"] != "startContainer")
 
 
-@fact(absent=[])
+@fact("cdi.missing_files", absent=[])
 def missing_files(host: Host) -> list[str]:
     listed = {path for spec in specs(host) for e in sections(spec) for path in listed_files(e)}
     return sorted(path for path in listed if not os.path.exists(path))
 
 
-@fact(absent={}, compared=False)
+@fact("cdi.nodes", absent={}, compared=False)
 def nodes(host: Host) -> dict[str, Node]:
     """The listed device nodes that exist, by the host's path."""
     every = (edits for spec in specs(host) for edits in sections(spec))
@@ -131,7 +131,7 @@ def _node(path: str) -> Node | None:
     }
 
 
-@fact(absent={})
+@fact("cdi.kinds", absent={})
 def kinds(host: Host) -> dict[str, str]:
     """What each spec file offers, without the serial numbers in its names."""
     return {

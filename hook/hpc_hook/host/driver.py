@@ -31,7 +31,7 @@ def _program(name: str) -> str | None:
     return programs.which(name, ":".join([*_from_environment("PATH"), programs.PATH, *elsewhere]))
 
 
-@fact(absent=None, compared=False)
+@fact("driver.library", absent=None, compared=False)
 def library(host: Host) -> str | None:
     if known := nvidia.library(host):
         return known
@@ -42,7 +42,7 @@ def library(host: Host) -> str | None:
     return next((os.path.realpath(link) for link in links if os.path.exists(link)), None)
 
 
-@fact(absent=None)
+@fact("driver.library_version", absent=None)
 def library_version(host: Host) -> str | None:
     """From the file's name or, where libnvidia-ml.so.1 is a copy, from its one sibling's."""
     path = library(host) or ""
@@ -53,12 +53,12 @@ def library_version(host: Host) -> str | None:
     return None
 
 
-@fact(absent={})
+@fact("driver.models", absent={})
 def models(host: Host) -> dict[str, int]:
     return dict(Counter(gpu["model"] or "GPU" for gpu in nvidia.gpus(host)))
 
 
-@fact(absent={})
+@fact("driver.pci", absent={})
 def pci(host: Host) -> dict[str, dict[str, int]]:
     """For "gpu" and "nvswitch", how many each kernel driver has. "none" counts the unbound."""
     found: dict[str, dict[str, int]] = {}
@@ -74,14 +74,14 @@ def pci(host: Host) -> dict[str, dict[str, int]]:
     return found
 
 
-@fact(absent=0)
+@fact("driver.nvswitches", absent=0)
 def nvswitches(host: Host) -> int:
     """Those that the driver runs. In a VM they may be the hypervisor's."""
     listed = list_optional("/proc/driver/nvidia-nvswitch/devices")
     return len(listed or glob.glob("/dev/nvidia-nvswitch[0-9]*"))
 
 
-@fact(absent={})
+@fact("driver.node_modes", absent={})
 def node_modes(host: Host) -> dict[str, str]:
     """In octal, for the device nodes that CUDA opens."""
     modes = {}
@@ -93,14 +93,14 @@ def node_modes(host: Host) -> dict[str, str]:
     return modes
 
 
-@fact(absent=None, compared=False)
+@fact("driver.uvm_major", absent=None, compared=False)
 def uvm_major(host: Host) -> int | None:
     """The number that the kernel gave nvidia-uvm when it was loaded."""
     found = re.search(r"^ *(\d+) nvidia-uvm$", read_optional("/proc/devices") or "", re.M)
     return int(found[1]) if found else None
 
 
-@fact(absent={"skipped": "the snapshot has no answer of nvidia-smi"}, compared=False)
+@fact("driver.smi", absent={"skipped": "the snapshot has no answer of nvidia-smi"}, compared=False)
 def smi(host: Host) -> dict[str, Any]:
     """`skipped` with a reason, `error` with its words, or `version` and `bar1`: MiB by node."""
     tool, nodes = _program("nvidia-smi"), [gpu["node"] for gpu in nvidia.gpus(host)]
@@ -135,7 +135,7 @@ def parse_smi(text: str, nodes: list[str]) -> dict[str, Any]:
     return {"version": version and version[1], "bar1": bar1}
 
 
-@fact(absent=None, compared=False)
+@fact("driver.held_nodes", absent=None, compared=False)
 def held_nodes(host: Host) -> list[str] | None:
     """Those that a process other than the usual daemons has open. None: we cannot see them all."""
     if not nvidia.gpus(host) or not system.is_root(host) or system.in_container(host):
@@ -164,12 +164,12 @@ def _version_of(*names: str) -> str | None:
     return found[1] if found else "unknown"
 
 
-@fact(absent=None)
+@fact("driver.toolkit_version", absent=None)
 def toolkit_version(host: Host) -> str | None:
     """None: it is not installed. "unknown": it does not say."""
     return _version_of("nvidia-ctk", "nvidia-cdi-hook")
 
 
-@fact(absent=None)
+@fact("driver.cli_version", absent=None)
 def cli_version(host: Host) -> str | None:
     return _version_of(toolkit.config(host).get("nvidia-container-cli.path") or toolkit.CLI)

@@ -10,7 +10,7 @@ from hpc_hook.errors import InputError
 from hpc_hook.host import Host, fact
 
 
-@fact(absent={})
+@fact("installation.engines", absent={})
 def engines(host: Host) -> dict[str, dict[str, Any]]:
     """For each engine: `state` (active, inactive, unused or unknown), `detail`, `installed`."""
     from hpc_hook.doctor import wiring
@@ -18,14 +18,14 @@ def engines(host: Host) -> dict[str, dict[str, Any]]:
     return wiring.of_engines()
 
 
-@fact(absent=[])
+@fact("installation.access_problems", absent=[])
 def access_problems(host: Host) -> list[str]:
     from hpc_hook.doctor import wiring
 
     return wiring.access_problems()
 
 
-@fact(absent={})
+@fact("installation.other_injectors", absent={})
 def other_injectors(host: Host) -> dict[str, list[str]]:
     """By engine, NVIDIA's hooks where the hook is not the one injector."""
     from hpc_hook.doctor import other_hooks
@@ -34,14 +34,14 @@ def other_injectors(host: Host) -> dict[str, list[str]]:
     return other_hooks.injectors(list(engines(host)), active)
 
 
-@fact(absent=[])
+@fact("installation.precreate_files", absent=[])
 def precreate_files(host: Host) -> list[str]:
     from hpc_hook.doctor import other_hooks
 
     return other_hooks.precreate_files()
 
 
-@fact(absent={})
+@fact("installation.stale_drop_ins", absent={})
 def stale_drop_ins(host: Host) -> dict[str, list[str]]:
     """By engine, a line for each folder that the hook's drop-in wrongly hides or keeps."""
     from hpc_hook.doctor import other_hooks
@@ -49,7 +49,7 @@ def stale_drop_ins(host: Host) -> dict[str, list[str]]:
     return other_hooks.out_of_step(list(engines(host)))
 
 
-@fact(absent={})
+@fact("installation.cdi_readers", absent={})
 def cdi_readers(host: Host) -> dict[str, str]:
     """For each engine that resolves CDI names itself, the newest version that it can read."""
     from hpc_hook.doctor import cdi_readers
@@ -57,7 +57,7 @@ def cdi_readers(host: Host) -> dict[str, str]:
     return cdi_readers.newest_versions()
 
 
-@fact(absent={})
+@fact("installation.settings", absent={})
 def settings(host: Host) -> dict[str, Any]:
     """The site's config: its `fault`, or its `rules`, `dry_run` and `unknown` keys."""
     disabled = os.path.exists(config.DISABLED)

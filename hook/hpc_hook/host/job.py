@@ -29,7 +29,7 @@ _RUNNING = {"RUNNING", "SUSPENDED", "STOPPED", "CONFIGURING", "RESIZING", "SIGNA
 _DEEPEST = 64
 
 
-@fact(absent=None, compared=False)
+@fact("job.ancestor", absent=None, compared=False)
 def ancestor(host: Host) -> Ancestor | None:
     """Find the Slurm step that this process descends from, whatever its variables say."""
     pid = "self"
@@ -56,7 +56,11 @@ def record(host: Host, launcher: dict[str, str], job: str, node: str) -> Record:
     return answer(host, "\n".join(word.replace("\n", "") for word in question))
 
 
-@fact(absent={"gpus": None, "started": 0, "fault": "the snapshot has no job"}, compared=False)
+@fact(
+    "job.answer",
+    absent={"gpus": None, "started": 0, "fault": "the snapshot has no job"},
+    compared=False,
+)
 def answer(host: Host, question: str) -> Record:
     from hpc_hook.state import cached
 
@@ -152,7 +156,7 @@ def manages_gpus(host: Host, launcher: dict[str, str], node: str) -> bool:
     )
 
 
-@fact(absent=[], compared=False)
+@fact("job.node_gres", absent=[], compared=False)
 def node_gres(host: Host, node_and_conf: str) -> list[str]:
     """The generic resources that slurm.conf gives a node."""
     from hpc_hook import hostlist
@@ -172,7 +176,7 @@ def node_gres(host: Host, node_and_conf: str) -> list[str]:
     return []
 
 
-@fact(absent=None, compared=False)
+@fact("job.created", absent=None, compared=False)
 def created(host: Host, rootfs: str) -> int | None:
     """When enroot unpacked this root filesystem. Unpacking keeps a file's other times."""
     try:

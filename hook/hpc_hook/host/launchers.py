@@ -16,7 +16,7 @@ def conf_path(host: Host, launcher: dict[str, str]) -> str:
     return next((path for path in choices if paths.entry(host, path)), choices[0])
 
 
-@fact(absent={}, compared=False)
+@fact("launchers.slurm_settings", absent={}, compared=False)
 def slurm_settings(host: Host, path: str) -> dict[str, str] | None:
     """A few keys, in lower case, of slurm.conf or mpi.conf. None: a part cannot be read."""
     lines = slurm_conf.conf_lines(path) if os.path.isfile(path) else []
@@ -31,7 +31,7 @@ def mpi_default(host: Host, launcher: dict[str, str]) -> str | None:
     return None if settings is None or is_lost else settings.get("mpidefault", "none")
 
 
-@fact(absent=False, compared=False)
+@fact("launchers.is_own_network", absent=False, compared=False)
 def is_own_network(host: Host, path: str) -> bool:
     """Whether the namespace at this path is the one that the hook, and so the launcher, is in."""
     try:

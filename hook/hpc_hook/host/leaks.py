@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from hpc_hook.leaks import Leftover, Status
 
 
-@fact(absent=[], compared=False)
+@fact("leaks.noted", absent=[], compared=False)
 def noted(host: Host) -> list[Leftover]:
     """Those that the Slurm epilog found, and that still run."""
     if not list_optional(leaks.NOTES):
@@ -25,7 +25,7 @@ def noted(host: Host) -> list[Leftover]:
     return notes.read()
 
 
-@fact(absent=[], compared=False)
+@fact("leaks.found", absent=[], compared=False)
 def found(host: Host) -> list[Leftover]:
     """Those that this process may look into."""
     if not _suspected():

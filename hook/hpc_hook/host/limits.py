@@ -22,12 +22,12 @@ UNLIMITED = (1 << 64) - 1  # As an OCI spec writes it.
 RDMA_FOLDER = "/dev/infiniband"
 
 
-@fact(absent=None, compared=False)
+@fact("limits.memory", absent=None, compared=False)
 def memory(host: Host) -> int | None:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
-@fact(absent=None, compared=False)
+@fact("limits.filesystem_size", absent=None, compared=False)
 def filesystem_size(host: Host, path: str) -> int | None:
     try:
         status = os.statvfs(path)
@@ -36,7 +36,7 @@ def filesystem_size(host: Host, path: str) -> int | None:
     return status.f_blocks * status.f_frsize
 
 
-@fact(absent=None, compared=False)
+@fact("limits.memlock", absent=None, compared=False)
 def memlock(host: Host) -> Memlock | None:
     """Found by trying: root may lack the capability, and a security module can overrule it."""
     before = resource.getrlimit(resource.RLIMIT_MEMLOCK)
@@ -49,14 +49,14 @@ def memlock(host: Host) -> Memlock | None:
     return {"soft": soft, "hard": hard, "highest": UNLIMITED}
 
 
-@fact(absent=False, compared=False)
+@fact("limits.has_unlimited_locks", absent=False, compared=False)
 def has_unlimited_locks(host: Host) -> bool:
     from hpc_hook.leaks.mark import RLIMIT_LOCKS
 
     return resource.getrlimit(RLIMIT_LOCKS) == (resource.RLIM_INFINITY,) * 2
 
 
-@fact(absent=[], compared=False)
+@fact("limits.rdma_nodes", absent=[], compared=False)
 def rdma_nodes(host: Host) -> list[str]:
     names = list_optional(RDMA_FOLDER)
     return [f"{RDMA_FOLDER}/{name}" for name in names if name.startswith("uverbs")]

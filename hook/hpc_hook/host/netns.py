@@ -41,12 +41,12 @@ def _family(address: str) -> int:
     return _socket.AF_INET6 if ":" in address else _socket.AF_INET
 
 
-@fact(absent="", compared=False)
+@fact("netns.node_name", absent="", compared=False)
 def node_name(host: Host) -> str:
     return os.uname().nodename
 
 
-@fact(absent=False, compared=False)
+@fact("netns.is_ours", absent=False, compared=False)
 def is_ours(host: Host, path: str) -> bool:
     """Docker's `--network=host`, like a pod's hostNetwork, joins the node's namespace by a path."""
     try:
@@ -55,13 +55,13 @@ def is_ours(host: Host, path: str) -> bool:
         return False
 
 
-@fact(absent=None, compared=False)
+@fact("netns.hosts_file", absent=None, compared=False)
 def hosts_file(host: Host, path: str) -> str | None:
     readable = os.path.isfile(path) and os.path.getsize(path) < MAX_HOSTS_FILE
     return read_optional(path, MAX_HOSTS_FILE) if readable else None
 
 
-@fact(absent={}, compared=False)
+@fact("netns.links", absent={}, compared=False)
 def links(host: Host) -> dict[str, Link]:
     """In the kernel's order, which is the order in which NCCL takes them."""
     probe = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
@@ -88,7 +88,7 @@ def _link(probe: int, name: str) -> Link:
     return link
 
 
-@fact(absent=None, compared=False)
+@fact("netns.path_to", absent=None, compared=False)
 def path_to(host: Host, address: str) -> Path | None:
     """`address` is a literal. Connecting a datagram socket only looks the route up."""
     return {
@@ -109,7 +109,7 @@ def _own_end(call: str, address: str, port: int) -> str:
         return ""
 
 
-@fact(absent=[], compared=False)
+@fact("netns.picture", absent=[], compared=False)
 def picture(host: Host) -> list[str]:
     """Addresses and routes as evidence. pyroute2 is slow to load, so ask only about a fault."""
     from hpc_hook.rendezvous import netlink

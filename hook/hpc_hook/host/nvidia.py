@@ -26,14 +26,14 @@ SOCKETS = {
 MPS_FOLDER = "/tmp/nvidia-mps"
 
 
-@fact(absent=None)
+@fact("nvidia.driver_version", absent=None)
 def driver_version(host: Host) -> str | None:
     """Of the loaded kernel module."""
     words = (read_optional(f"{DRIVER}/version") or "").partition("\n")[0].split()
     return next((w for w in words if "." in w and w.replace(".", "").isdecimal()), None)
 
 
-@fact(absent=None)
+@fact("nvidia.library", absent=None)
 def library(host: Host) -> str | None:
     """The file behind libnvidia-ml.so.1, whose name ends in the libraries' version."""
     cache = read_optional("/etc/ld.so.cache", 64 * MIB) or ""
@@ -41,7 +41,7 @@ def library(host: Host) -> str | None:
     return next((os.path.realpath(link) for link in links if os.path.exists(link)), None)
 
 
-@fact(absent=[], compared=False)
+@fact("nvidia.gpus", absent=[], compared=False)
 def gpus(host: Host) -> list[Gpu]:
     """In PCI order, which is how NVML numbers them. A node's minor number can differ."""
     described = [_describe(bus) for bus in list_optional(f"{DRIVER}/gpus")]
@@ -70,27 +70,27 @@ def is_gpu_node(host: Host) -> bool:
     return bool(set(driver.pci(host).get("gpu", ())) - {"vfio-pci"})
 
 
-@fact(absent=[], compared=False)
+@fact("nvidia.denied_nodes", absent=[], compared=False)
 def denied_nodes(host: Host) -> list[str]:
     """GPUs that this process may not open. access() asks the device cgroup too."""
     nodes = [gpu["node"] for gpu in gpus(host)]
     return [node for node in nodes if os.path.exists(node) and not os.access(node, os.R_OK)]
 
 
-@fact(absent=False)
+@fact("nvidia.has_mig_instances", absent=False)
 def has_mig_instances(host: Host) -> bool:
     folder = f"{DRIVER}/capabilities"
     return any(list_optional(f"{folder}/{gpu}/mig") for gpu in list_optional(folder))
 
 
-@fact(absent=[])
+@fact("nvidia.control_nodes", absent=[])
 def control_nodes(host: Host) -> list[str]:
     """Which of the driver's nodes that belong to no one GPU exist."""
     names = ("nvidiactl", "nvidia-uvm", "gdrdrv", "nvidia-caps-imex-channels")
     return [f"/dev/{name}" for name in names if os.path.exists(f"/dev/{name}")]
 
 
-@fact(absent={})
+@fact("nvidia.sockets", absent={})
 def sockets(host: Host) -> dict[str, str]:
     """By daemon, the path without links of each socket that exists."""
     found = {daemon: paths.resolved(host, path) for daemon, path in SOCKETS.items()}

@@ -31,7 +31,7 @@ KINDS = {
 }
 
 
-@fact(absent=None, compared=False)
+@fact("paths.entry", absent=None, compared=False)
 def entry(host: Host, path: str) -> Entry | None:
     """Links are followed. None: missing, or hidden from this user."""
     try:
@@ -48,20 +48,20 @@ def entry(host: Host, path: str) -> Entry | None:
     }
 
 
-@fact(absent=[], compared=False)
+@fact("paths.starting_with", absent=[], compared=False)
 def starting_with(host: Host, start: str) -> list[str]:
     """The paths in one folder that begin like this."""
     folder, _, name = start.rpartition("/")
     return [f"{folder}/{found}" for found in list_optional(folder) if found.startswith(name)]
 
 
-@fact(absent=None, compared=False)
+@fact("paths.resolved", absent=None, compared=False)
 def resolved(host: Host, path: str) -> str | None:
     """The path without links, if it exists."""
     return os.path.realpath(path) if os.path.exists(path) else None
 
 
-@fact(absent=None, compared=False)
+@fact("paths.is_procfs", absent=None, compared=False)
 def is_procfs(host: Host, path: str) -> bool | None:
     from hpc_hook.linux import syscalls
     from hpc_hook.linux.inroot import Handle

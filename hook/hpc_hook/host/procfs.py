@@ -15,7 +15,7 @@ def _mounts_with(text: str) -> list[MountRow]:
     return parse_mountinfo(line for line in table.split("\n") if text in line)
 
 
-@fact(absent=None)
+@fact("procfs.hidepid", absent=None)
 def hidepid(host: Host) -> str | None:
     """The value of the mount option, where it hides anything."""
     tops = [row for row in _mounts_with(" /proc") if row.target == "/proc"]
@@ -27,7 +27,7 @@ def hidepid_in(options: list[str]) -> str | None:
     return values[-1] if values and values[-1] not in ("0", "off") else None
 
 
-@fact(absent=[])
+@fact("procfs.covered", absent=[])
 def covered(host: Host) -> list[str]:
     """Mounts that hide part of /proc, so that a user namespace cannot mount a new procfs.
 

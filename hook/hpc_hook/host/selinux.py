@@ -8,13 +8,13 @@ from hpc_hook.linux.files import read_optional
 _FOLDER = "/sys/fs/selinux"
 
 
-@fact(absent=None)
+@fact("selinux.mode", absent=None)
 def mode(host: Host) -> str | None:
     """Either "enforcing" or "permissive". None where it is off, or cannot be asked."""
     return {"1": "enforcing", "0": "permissive"}.get(_first_word("enforce"))
 
 
-@fact(absent=False)
+@fact("selinux.boolean", absent=False)
 def boolean(host: Host, name: str) -> bool:
     return _first_word(f"booleans/{name}") == "1"
 

@@ -15,13 +15,13 @@ _KEYS = ("ConstrainDevices", "TaskPlugin", "MpiDefault", "PluginDir", "TmpFS")
 _MAX_FILE = 64 * MIB
 
 
-@fact(absent=None, compared=False)
+@fact("slurmd.conf_path", absent=None, compared=False)
 def conf_path(host: Host) -> str | None:
     choices = (os.environ.get("SLURM_CONF", ""), *slurm_conf.USUAL_PATHS)
     return next(filter(os.path.isfile, choices), None)
 
 
-@fact(absent=None)
+@fact("slurmd.settings", absent=None)
 def settings(host: Host) -> dict[str, str] | None:
     """The keys that matter here, of slurm.conf and cgroup.conf. None: they cannot be read."""
     main = conf_path(host)
@@ -36,7 +36,7 @@ def settings(host: Host) -> dict[str, str] | None:
     return {spelling[key]: value for key, value in found.items()}
 
 
-@fact(absent={})
+@fact("slurmd.pmix", absent={})
 def pmix(host: Host) -> dict[str, str | None]:
     """For each of Slurm's PMIx plugins, the build of libpmix that it would open, if any."""
     folders = (settings(host) or {}).get("PluginDir", "").split(":")
@@ -65,7 +65,7 @@ def _build(library: str | None) -> str | None:
     return f"{os.path.basename(library)} (sha256 {digest[:12]})"
 
 
-@fact(absent=None)
+@fact("slurmd.unusable_tmpfs", absent=None)
 def unusable_tmpfs(host: Host) -> str | None:
     """Slurm makes each step's PMIx folder there."""
     folder = (settings(host) or {}).get("TmpFS", "/tmp")

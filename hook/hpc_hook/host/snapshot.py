@@ -10,7 +10,7 @@ from typing import Any
 import hpc_hook.host
 from hpc_hook import VERSION
 from hpc_hook.errors import InputError
-from hpc_hook.host import Host
+from hpc_hook.host import DECLARED, Host
 
 SNAPSHOT_VERSION = 1
 
@@ -18,9 +18,9 @@ SNAPSHOT_VERSION = 1
 def known_facts() -> dict[str, Any]:
     """Every function that `fact` has declared, by its name in snapshots."""
     names = (module.name for module in pkgutil.iter_modules(hpc_hook.host.__path__))
-    modules = [importlib.import_module(f"hpc_hook.host.{name}") for name in names]
-    members = (member for module in modules for member in vars(module).values())
-    return {member.fact_name: member for member in members if hasattr(member, "fact_name")}
+    for name in names:
+        importlib.import_module(f"hpc_hook.host.{name}")
+    return DECLARED
 
 
 def node_name() -> str:

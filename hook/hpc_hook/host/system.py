@@ -19,12 +19,12 @@ _DAEMONS = (*_STARTERS, "nvidia-persistenced", "nv-fabricmanager")
 _COMM_LENGTH = 15
 
 
-@fact(absent=None)
+@fact("system.kernel", absent=None)
 def kernel(host: Host) -> str | None:
     return os.uname().release
 
 
-@fact(absent=False, compared=False)
+@fact("system.in_container", absent=False, compared=False)
 def in_container(host: Host) -> bool:
     """If so, the node's daemons and some of its devices are out of sight."""
     table = read_optional("/proc/self/mounts", 64 * MIB) or ""
@@ -36,31 +36,31 @@ def in_container(host: Host) -> bool:
     )
 
 
-@fact(absent=False, compared=False)
+@fact("system.is_root", absent=False, compared=False)
 def is_root(host: Host) -> bool:
     from hpc_hook.linux.ids import this_process
 
     return not this_process().rootless
 
 
-@fact(absent={})
+@fact("system.user_namespaces", absent={})
 def user_namespaces(host: Host) -> dict[str, bool]:
     """Whether each setting that this kernel has is other than 0. The limit varies with memory."""
     texts = {n: read_optional(f"/proc/sys/{n.replace('.', '/')}") for n in _USER_NAMESPACE_SETTINGS}
     return {name: text.strip() != "0" for name, text in texts.items() if text}
 
 
-@fact(absent=False)
+@fact("system.has_enroot_profile", absent=False)
 def has_enroot_profile(host: Host) -> bool:
     return any("enroot" in name for name in list_optional("/etc/apparmor.d"))
 
 
-@fact(absent=[])
+@fact("system.rdma_adapters", absent=[])
 def rdma_adapters(host: Host) -> list[str]:
     return list_optional("/sys/class/infiniband") or list_optional("/dev/infiniband")
 
 
-@fact(absent={}, compared=False)
+@fact("system.daemons", absent={}, compared=False)
 def daemons(host: Host) -> dict[str, int]:
     """The pid of each that runs and that this user can see."""
     wanted = {f"{name[:_COMM_LENGTH]}\n": name for name in _DAEMONS}
@@ -75,14 +75,14 @@ def _serves(pid: str) -> bool:
     return bool(line and {"--version", "dump"}.isdisjoint(line.split("\0")))
 
 
-@fact(absent=[], compared=False)
+@fact("system.bound_sockets", absent=[], compared=False)
 def bound_sockets(host: Host) -> list[str]:
     """NVIDIA's sockets that a process has open, which hidepid does not hide."""
     lines = (read_optional("/proc/net/unix", 64 * MIB) or "").split("\n")
     return sorted({line.split()[-1] for line in lines if "/nvidia-" in line})
 
 
-@fact(absent={})
+@fact("system.memlock", absent={})
 def memlock(host: Host) -> dict[str, int | None]:
     """Hard limits in bytes, of this process and of what starts containers. None: unlimited."""
     own = resource.getrlimit(resource.RLIMIT_MEMLOCK)[1]

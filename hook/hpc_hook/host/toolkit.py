@@ -26,7 +26,7 @@ LIBRARIES = "LD_LIBRARY_PATH"
 _VERSION_SECONDS = 3
 
 
-@fact(absent={})
+@fact("toolkit.config", absent={})
 def config(host: Host) -> dict[str, Any]:
     """The settings by dotted key. A file that cannot be used gives only FAULT, with the reason."""
     try:
@@ -61,7 +61,7 @@ def _dotted(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-@fact(absent=None)
+@fact("toolkit.cli", absent=None)
 def cli(host: Host) -> Tool | None:
     """The tool that NVIDIA's OCI hook would run."""
     settings = config(host)
@@ -92,7 +92,7 @@ def cli_in(host: Host, path: str, libraries: str) -> Tool | None:
     return cli_on(host, f"{path}\0{libraries}" if libraries else path)
 
 
-@fact(absent=None, compared=False)
+@fact("toolkit.cli_on", absent=None, compared=False)
 def cli_on(host: Host, path_and_libraries: str) -> Tool | None:
     from hpc_hook.linux.programs import which
 
@@ -126,14 +126,14 @@ def release(version: str | None) -> tuple[int, ...]:
     return tuple(int(part) for part in parts if part.isdecimal())
 
 
-@fact(absent="@/sbin/ldconfig")
+@fact("toolkit.ldconfig", absent="@/sbin/ldconfig")
 def ldconfig(host: Host) -> str:
     """The value for `--ldconfig`. Ubuntu's ldconfig is a script that wraps ldconfig.real."""
     setting: str = config(host).get("nvidia-container-cli.ldconfig", "@/sbin/ldconfig")
     return real_ldconfig(setting[1:]) if setting.startswith("@") else setting
 
 
-@fact(absent="@/sbin/ldconfig")
+@fact("toolkit.host_ldconfig", absent="@/sbin/ldconfig")
 def host_ldconfig(host: Host) -> str:
     from hpc_hook.linux.programs import which
 

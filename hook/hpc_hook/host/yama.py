@@ -6,7 +6,7 @@ from hpc_hook.host import Host, fact
 from hpc_hook.linux.files import read_optional
 
 
-@fact(absent=None)
+@fact("yama.scope", absent=None)
 def scope(host: Host) -> int | None:
     """kernel.yama.ptrace_scope, from 0 to 3. None: the kernel has no Yama."""
     text = read_optional("/proc/sys/kernel/yama/ptrace_scope")

@@ -19,6 +19,7 @@ from hpc_hook.edits import INJECT_GPUS
 from hpc_hook.findings import Finding
 from hpc_hook.linux.files import read_optional, write_atomically
 from hpc_hook.linux.ids import this_process
+from hpc_hook.rules import GOALS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ def owes_gpus(goals: Iterable[Goal]) -> bool:
 
 
 def _module(kind: str) -> Any:
-    name = f"{__name__}.{kind.replace('-', '_')}"
+    name = f"hpc_hook.{GOALS[kind]}"
     __import__(name)
     return sys.modules[name]
 

@@ -20,6 +20,23 @@ if TYPE_CHECKING:
 
 # Goals run in this order too, except that the GPU delegate waits for all others of its stage.
 NAMES = ("proc", "gpu", "sockets", "pmix", "ptrace", "rendezvous", "limits", "leaks")
+# The module that reaches each kind of goal. A running container's hooks name these kinds, so none
+# may change.
+GOALS = {
+    "preload": "live.preload",
+    "procfs": "live.procfs",
+    "inject-gpus": "live.inject_gpus",
+    "cdi-hooks": "live.cdi_hooks",
+    "cdi-nodes": "live.cdi_nodes",
+    "socket-target": "live.socket_target",
+    "mps-target": "live.mps_target",
+    "check-network": "live.check_network",
+    "grow-shm": "live.grow_shm",
+    "raise-memlock": "live.raise_memlock",
+    "mark-processes": "live.mark_processes",
+    "end-leftovers": "live.end_leftovers",
+    "watch-container": "live.watch_container",
+}
 
 
 def load(name: str) -> Any:
