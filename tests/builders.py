@@ -3,9 +3,9 @@
 import copy
 
 from hpc_hook.config import Config
-from hpc_hook.container import Container
 from hpc_hook.engines import enroot, oci
 from hpc_hook.host import Host
+from hpc_hook.job.container import Container
 from hpc_hook.linux.ids import Caller
 from hpc_hook.plan import make_plan
 
@@ -101,3 +101,8 @@ def ids(plan):
 
 def kinds(plan):
     return [edit.kind for edit in plan.edits]
+
+
+def namespaces(container):
+    """The kinds of those that are not the host's."""
+    return {entry["type"] for entry in container.spec["linux"]["namespaces"]}

@@ -1,3 +1,5 @@
+"""`python -m hpc_hook`."""
+
 import sys
 
 from hpc_hook.cli.main import main

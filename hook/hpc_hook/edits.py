@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-from hpc_hook.container import clean_path, dig, is_within
-from hpc_hook.findings import Record
+from hpc_hook.base.data import Record, dig
+from hpc_hook.base.hints import Any, Sequence
+from hpc_hook.linux.paths import clean_path, is_within
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from typing import Any
-
-    from hpc_hook.container import Spec
+Spec = dict[str, Any]
 
 # When goals run: before other hooks, after the engine has set up the network, after the end.
 STAGES = ("prestart", "createRuntime", "poststop")
 # The goal that does the stock GPU hook's job. If it breaks, that hook runs after all.
 INJECT_GPUS = "inject-gpus"
+UNLIMITED = (1 << 64) - 1  # A resource limit, as an OCI spec writes it.
 
 
 class Edit(Record):
     kind: str
     reason: str
+    rule = ""  # The one that planned it.
 
     def needs(self) -> str:
         """What an engine must list in `can` to apply this."""
@@ -34,9 +32,10 @@ class Edit(Record):
 
 
 class Goal(Edit):
-    """Work on the created container. `hpc_hook.live.<kind>.apply(site, **data)` does it.
+    """Work on the created container, which the module named in `rules.GOALS` does.
 
-    A goal that only looks (`changes=False`) also runs at the level `warn`.
+    A rule plans it through a subclass that names the data. A goal that only looks
+    (`changes=False`) also runs at the level `warn`.
     """
 
     def __init__(

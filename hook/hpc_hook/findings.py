@@ -2,31 +2,18 @@
 
 from __future__ import annotations
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-    from typing import Any, Literal
+from hpc_hook.base.data import Record
+from hpc_hook.base.hints import Any, Iterable, Literal
+from hpc_hook.base.text import paint, printable
 
-    Severity = Literal["info", "warning", "error"]
+Severity = Literal["info", "warning", "error"]
 
 SEVERITIES = ("error", "warning", "info")
 
 
-class Record:
-    """Plain data that compares by value. Importing dataclasses would double the hook's start."""
-
-    def __eq__(self, other: object) -> bool:
-        return type(self) is type(other) and vars(self) == vars(other)
-
-    def __repr__(self) -> str:
-        fields = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
-        return f"{type(self).__name__}({fields})"
-
-    def to_json(self) -> dict[str, Any]:
-        return dict(vars(self))
-
-
 class Finding(Record):
+    rule = ""  # The one that found it, if a rule did.
+
     def __init__(
         self,
         id: str,
@@ -65,5 +52,27 @@ class Cause(Record):
         return Finding(self.id, severity, self.message, list(evidence), remedy or self.remedy)
 
 
+def to_plain(findings: Iterable[Finding]) -> list[dict[str, Any]]:
+    """The form in which findings are stored, or leave a child process."""
+    return [finding.to_json() for finding in findings]
+
+
+def from_plain(entries: Iterable[dict[str, Any]]) -> list[Finding]:
+    """The findings of `to_plain`. Fields that this release does not know are passed over."""
+    keys = ("id", "severity", "message", "evidence", "remedy", "repaired")
+    return [Finding(*(entry[key] for key in keys)) for entry in entries]
+
+
 def most_severe_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
+
+
+def describe(finding: Finding, colour: bool = False) -> str:
+    label = "repaired" if finding.repaired else finding.severity
+    head = f"{paint(label, finding.severity, colour)}: {printable(finding.message)}"
+    lines = [f"hpc-hook: {head} [{printable(finding.id)}]"]
+    for number, evidence in enumerate(finding.evidence):
+        lines.append(f"  {'' if number else 'evidence:':<9} {printable(evidence)}")
+    if finding.remedy and not finding.repaired:
+        lines.append(f"  remedy:   {printable(finding.remedy)}")
+    return "\n".join(lines)

@@ -1,24 +1,26 @@
-"""Run the rules over a container. The dry run prints this plan, and a real start applies it."""
+"""Run the rules over a container. The dry run prints this plan, and a real start applies it.
+
+A rule imports the types of its `plan` function from here.
+"""
 
 from __future__ import annotations
 
 from hpc_hook import rules
-from hpc_hook.config import FIX, OFF
-from hpc_hook.edits import INJECT_GPUS, Edit, Goal
+from hpc_hook.base.errors import fault
+from hpc_hook.base.hints import Iterator, Union
+from hpc_hook.config import FIX, OFF, Config, Settings
+from hpc_hook.diagnosis.causes.hook import EDIT_NOT_SUPPORTED, HOOK_FAILED
+from hpc_hook.edits import INJECT_GPUS, STAGES, Edit, Goal
 from hpc_hook.findings import Finding
-from hpc_hook.scope import concerns
-from hpc_hook.slurm import without_inherited
+from hpc_hook.host import Host
+from hpc_hook.job.container import Container
+from hpc_hook.job.scope import concerns
+from hpc_hook.job.slurm import without_inherited
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import Union
+__all__ = ["Container", "Finding", "Host", "Plan", "Repair", "Settings", "Steps", "make_plan"]
 
-    from hpc_hook.config import Config
-    from hpc_hook.container import Container
-    from hpc_hook.host import Host
 
-    Steps = Iterator[Union[Finding, Edit, "Repair"]]
+Steps = Iterator[Union[Finding, Edit, "Repair"]]
 
 
 class Repair:
@@ -53,20 +55,42 @@ def make_plan(container: Container, host: Host, config: Config) -> Plan:
     plan.acts, plan.dry_run = True, config.is_dry_run(container)
     plan.findings += config.complaints(container)
     for name in rules.NAMES:
-        if config.granted_level(name, container) == OFF:
-            continue
-        rule = rules.load(name)
-        settings = config.settings(name, rule, container)
-        if settings.level == OFF:
-            continue
-        done = len(plan.edits)
-        for step in rule.plan(plan.edited, host, settings):
-            _take(plan, step, may_fix=settings.level >= FIX)
-        if plan.edits[done:]:
-            plan.edited = plan.edited.after(plan.edits[done:])
+        try:
+            part = _of_rule(name, plan.edited, host, config)
+        except Exception as error:
+            part = Plan(plan.edited)
+            part.findings.append(HOOK_FAILED.finding("warning", f"rule {name}: {fault(error)}"))
+        for finding in part.findings:
+            finding.rule = name
+        for edit in part.edits:
+            edit.rule = name
+        plan.edited = part.edited
+        plan.findings += part.findings
+        plan.refusals += part.refusals
+        plan.edits += part.edits
     # The delegate needs its mount points, and must not be followed by a step that could crash.
     plan.edits.sort(key=lambda edit: edit.kind == INJECT_GPUS)
     return plan
+
+
+def _of_rule(name: str, container: Container, host: Host, config: Config) -> Plan:
+    """One rule's part of the plan, kept apart so that it is taken whole or not at all."""
+    part = Plan(container)
+    if config.granted_level(name, container) == OFF:
+        return part
+    rule = rules.load(name)
+    settings = config.settings(name, rule, container)
+    if settings.level == OFF or (
+        hasattr(rule, "applies") and not rule.applies(container, settings)
+    ):
+        return part
+    planner = rule if hasattr(rule, "plan") else rules.load(f"{name}.rule")
+    for step in planner.plan(container, host, settings):
+        _take(part, step, may_fix=settings.level >= FIX)
+    if unknown := [goal.kind for goal in part.goals(*STAGES) if goal.kind not in rules.GOALS]:
+        raise LookupError(f"rules.GOALS has no {unknown[0]}")
+    part.edited = container.after(part.edits) if part.edits else container
+    return part
 
 
 def _take(plan: Plan, step: Finding | Edit | Repair, may_fix: bool) -> None:
@@ -89,7 +113,5 @@ def _take(plan: Plan, step: Finding | Edit | Repair, may_fix: bool) -> None:
 
 
 def _not_applied(edit: Edit, container: Container) -> Finding:
-    from hpc_hook.diagnosis.causes.hook import EDIT_NOT_SUPPORTED
-
     evidence = f"{container.engine.name} cannot apply {edit.kind}: {edit.reason}"
     return EDIT_NOT_SUPPORTED.finding("warning", evidence)

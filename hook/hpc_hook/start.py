@@ -7,9 +7,9 @@ import sys
 def start() -> None:
     gc.disable()  # The process is too short-lived to gain from it.
     sys.path.append(__file__.rsplit("/", 2)[0])
-    from hpc_hook.imports import QuickFinder
+    from hpc_hook.base.libraries import SiteOnDemand
 
-    sys.meta_path.insert(0, QuickFinder())
+    sys.meta_path.insert(0, SiteOnDemand())
     from hpc_hook.engines.entry import main
 
     main()

@@ -12,8 +12,8 @@ import pytest
 from hpc_hook import rules
 from hpc_hook.cli.main import main
 from hpc_hook.config import load_config
+from hpc_hook.doctor import snapshot
 from hpc_hook.engines import oci
-from hpc_hook.host import snapshot
 from hpc_hook.install import record
 from hpc_hook.install.tree import Tree
 from hpc_hook.reports import archive

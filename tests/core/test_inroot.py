@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from hpc_hook.errors import InputError
+from hpc_hook.base.errors import InputError
 from hpc_hook.linux import syscalls
 from hpc_hook.linux.inroot import Root
 

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 import builders as b
-from hpc_hook.host.snapshot import SNAPSHOT_VERSION
+from hpc_hook.doctor.snapshot import SNAPSHOT_VERSION
 
 JOB = b.spec("NVIDIA_VISIBLE_DEVICES=all", mounts=[], hooks={"prestart": [b.STOCK_HOOK]})
 MEMORY_CAP = 400 << 20

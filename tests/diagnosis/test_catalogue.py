@@ -1,23 +1,17 @@
-import importlib
-import pkgutil
 import re
 import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
 
-from hpc_hook.diagnosis import causes
-from hpc_hook.diagnosis.catalogue import causes_by_family, causes_by_id
+from hpc_hook.diagnosis.catalogue import cause_modules, causes_by_family, causes_by_id, meanings
 from hpc_hook.diagnosis.index import KEY
 from hpc_hook.diagnosis.phrases import phrases_of
-from hpc_hook.diagnosis.signatures import CLUES, SIGNATURES
 from hpc_hook.findings import Cause
 
 ROOT = Path(__file__).parents[2]
-MODULES = [
-    importlib.import_module(f"{causes.__name__}.{module.name}")
-    for module in pkgutil.iter_modules(causes.__path__)
-]
+MODULES = cause_modules()
+SIGNATURES, CLUES = meanings()
 CONSTANTS = [(n, c) for m in MODULES for n, c in vars(m).items() if isinstance(c, Cause)]
 PHRASES = [
     phrase

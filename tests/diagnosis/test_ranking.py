@@ -4,7 +4,7 @@ import pytest
 
 from hpc_hook.diagnosis.catalogue import causes_by_id
 from hpc_hook.diagnosis.explain import explain_logs, explain_text
-from hpc_hook.text import describe
+from hpc_hook.findings import describe
 
 TIMEOUT = "The client socket has timed out after 30s while trying to connect to (10.1.0.7, 4000).\n"
 NVML = "Failed to initialize NVML: Unknown Error\n"

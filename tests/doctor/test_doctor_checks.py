@@ -4,9 +4,11 @@ import copy
 
 import pytest
 
+from hpc_hook.doctor import snapshot
 from hpc_hook.doctor.checks import CHECKS, examine, findings_of
-from hpc_hook.host import Host, driver, snapshot
+from hpc_hook.host import Host
 from hpc_hook.install import ENGINES
+from hpc_hook.rules.gpu import facts as driver
 
 LIBRARY = "/usr/lib/libcuda.so.550.90.07"
 SPEC = {

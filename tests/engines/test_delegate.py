@@ -42,7 +42,7 @@ GOAL = f"{SITE}/hpc_hook/live/inject_gpus.py"
 RULE = f"{SITE}/hpc_hook/rules/gpu.py"
 OPTIONAL_RULE = """
 from hpc_hook.edits import Goal, RemoveHook
-from hpc_hook.gpu.injectors import stock_hooks
+from hpc_hook.job.nvidia_hooks import stock_hooks
 
 def plan(container, host, settings):
     yield from (RemoveHook(hook, "test") for hook in stock_hooks(container))

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from lab import IMAGE, PERSISTENCED
+from lab.package import SITE, VENV
 
 ROOTFS = "/tmp/c/root fs"
 STEP = {"SLURM_JOB_ID": "5", "SLURM_STEP_ID": "0", "SLURM_STEP_GPUS": "1"}
@@ -18,10 +19,15 @@ for path in $BOUND; do
     mount --rbind $path "$ENROOT_ROOTFS$path"
     echo "$path $path none rbind 0 -1"
 done > $ENROOT_MOUNTS~
-hpc-hook enroot > /dev/null || exit
+"$GUARD" "$PYTHON" "$START" enroot > /dev/null || exit
 cp $ENROOT_ENVIRON /tmp/c/environment.after
 test ! -s $ENROOT_MOUNTS && exec /usr/sbin/chroot "$ENROOT_ROOTFS" /bin/sh -c "$1"
 """
+CALL = {
+    "GUARD": f"{SITE}/hpc_hook/guard",
+    "PYTHON": f"{VENV}/bin/python",
+    "START": f"{SITE}/hpc_hook/start.py",
+}
 
 
 @pytest.fixture
@@ -36,7 +42,7 @@ def start(gpu_node):
     def run(command, bound="/proc /dev", env=None, mapping="-r", image="", **options):
         gpu_node.write("/tmp/c/environment", f"NVIDIA_VISIBLE_DEVICES=all\n{image}")
         line = f"unshare -Um {mapping} --keep-caps sh /tmp/driver '{command}'"
-        return gpu_node.run(line, user=True, env={"BOUND": bound, **(env or {})}, **options)
+        return gpu_node.run(line, user=True, env={**CALL, "BOUND": bound, **(env or {})}, **options)
 
     return run
 

@@ -1,6 +1,8 @@
 """Whatever becomes of Python, the guard lets the container start."""
 
 import json
+import shutil
+from ast import literal_eval
 
 import pytest
 
@@ -103,6 +105,44 @@ def test_a_healthy_start_imports_nothing_slow(gpu_node):
     assert "yaml" in imported[0]
     assert "hpc_hook.rules.gpu" in imported[1]
     assert not imported[1] & SLOW
+
+
+@pytest.mark.parametrize("engine", ["podman", "runtime", "enroot"])
+def test_no_entry_point_imports_a_slow_module(fresh_node, engine):
+    """Between them, these starts pass through precreate, runtime, prestart, poststop and enroot."""
+    node = fresh_node
+    if engine == "enroot" and not shutil.which("enroot"):
+        pytest.skip("enroot is not on PATH")
+    node.mock_nvidia("1.17.8")
+    node.mock_gpus(1)
+    node.write("/tmp/imports", "", 0o666)
+    node.must("hpc-hook install podman" + " enroot" * (engine == "enroot"))
+    # Each start's Python lists its modules as it ends.
+    spy = (
+        "import os as _os; _exit = _os._exit; _os._exit = lambda status: (_os.write(_os.open("
+        "'/tmp/imports', _os.O_WRONLY | _os.O_APPEND), f'{sys.argv[3]} {list(sys.modules)}\\n'"
+        ".encode()), _exit(status))"
+    )
+    start = f"{PACKAGE}/start.py"
+    node.write(start, node.read(start).replace("\nstart()", f"\n{spy}\nstart()"))
+    gpu = GPU_JOB["process"]["env"][-1]
+    if engine == "runtime":
+        node.write_bundle("/tmp/b", ["true"], [gpu])
+    else:
+        node.import_image(engine)
+    flags = "--rm --pull=never --pid=host --network=none"
+    line = {
+        "podman": f"HPC_HOOK_LEAKS=full podman run {flags} -e {gpu} lab true",
+        "runtime": "hpc-hook-runtime run -b /tmp/b c",
+        "enroot": f"enroot start -e {gpu} lab true",
+    }[engine]
+    node.must(f"{line} && : > /tmp/imports && {line}")
+    calls = [row.split(" ", 1) for row in node.read("/tmp/imports").splitlines()]
+    modes = {"podman": {"precreate", "prestart", "poststop"}, "runtime": {"runtime", "prestart"}}
+    assert {mode for mode, _ in calls} == modes.get(engine, {"enroot"})
+    assert {
+        (mode, name) for mode, names in calls for name in SLOW & {*literal_eval(names)}
+    } == set()
 
 
 def gpu_bundle(node, path):

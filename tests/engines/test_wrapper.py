@@ -6,6 +6,7 @@ import pytest
 
 import builders as b
 from lab import PERSISTENCED
+from lab.package import SITE, VENV
 
 FOLDER = "/run/nvidia-persistenced"
 GPU = "NVIDIA_VISIBLE_DEVICES=all"
@@ -91,7 +92,8 @@ def test_a_change_by_hand_to_an_edited_bundle_counts(gpu_node):
 
 def test_a_hook_that_is_listed_twice_acts_once(gpu_node):
     def twice(spec):
-        hook = {"path": "/usr/local/bin/hpc-hook", "args": ["hpc-hook", "oci", "prestart"]}
+        guard, start = f"{SITE}/hpc_hook/guard", f"{SITE}/hpc_hook/start.py"
+        hook = {"path": guard, "args": [guard, f"{VENV}/bin/python", start, "prestart"]}
         spec["hooks"] = {"prestart": [hook], "createRuntime": [hook]}
         with_folder(spec)
 

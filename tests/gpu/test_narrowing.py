@@ -3,9 +3,8 @@
 import pytest
 
 import builders as b
-from hpc_hook import hostlist
 from hpc_hook.engines import oci
-from hpc_hook.host import job
+from hpc_hook.host import slurm_job as job
 
 ALL = {"NVIDIA_VISIBLE_DEVICES": "all"}
 ALL_ENTRY = "NVIDIA_VISIBLE_DEVICES=all"
@@ -224,13 +223,6 @@ JobId=7 JobName=a
 def test_the_controllers_answer_is_read_for_this_job_and_node(node, gpus):
     record = job.parse_record(SHOWN, "7", node)
     assert (record and record["gpus"]) == gpus
-
-
-def test_a_host_list_has_the_names_that_it_expands_to():
-    text = "r[1-2]n[08-11],x,n[9-10]"
-    near = ["r1n8", "r3n08", "r1n12", "n09", "xx", "n", "r1n080"]
-    assert all(hostlist.has(text, name) for name in hostlist.expand(text))
-    assert not any(hostlist.has(text, name) for name in near)
 
 
 @pytest.mark.parametrize("gpus", ["1;reboot", "-1", "9" * 5000, "4"])

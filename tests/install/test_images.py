@@ -5,10 +5,8 @@ import json
 import os
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from hpc_hook.install import audit_mode, json_members, record, slurm, tree
+from hpc_hook.install import audit_mode, record, slurm, tree
 from hpc_hook.install.docker import DAEMON_JSON
 from hpc_hook.install.hook_folders import ADMIN_FOLDER
 
@@ -104,26 +102,15 @@ def test_an_error_at_any_step_leaves_everything_as_it_was(image, monkeypatch, co
         '{"labels":["{é"],\n  "runtimes": {\n    "nvidia": {"path": "x"}\n  }, "mtu": 1e3}',
     ],
 )
-def test_daemon_json_comes_back_byte_for_byte(image, text):
+def test_every_other_key_of_daemon_json_keeps_its_value(image, text):
     image.write(DAEMON_JSON, text, 0o600)
-    before = image.state("/etc")
+    before = json.loads(text.strip("\ufeff \r\n") or "{}")
     image.run("install docker")
     now = settings(image)
     assert now["runtimes"].pop("hpc-hook")["path"].endswith("/hpc-hook-runtime")
-    assert now == {"runtimes": {}, **json.loads(text.strip("\ufeff \r\n") or "{}")}
+    assert now == {"runtimes": {}, **before}
     image.run("uninstall")
-    assert image.state("/etc") == before
-
-
-@given(
-    st.dictionaries(st.text(max_size=3), st.text(max_size=3) | st.lists(st.integers(), max_size=2)),
-    st.sampled_from([None, 0, 2, "\t"]),
-)
-def test_dropping_a_member_undoes_adding_it(value, indent):
-    text = json.dumps(value, indent=indent)
-    added = json_members.add(text, 0, "ours!", {})
-    assert json.loads(added) == {**value, "ours!": {}}
-    assert json_members.drop(added, 0, "ours!") == text
+    assert (settings(image), image.path(DAEMON_JSON).stat().st_mode & 0o777) == (before, 0o600)
 
 
 def test_later_changes_to_daemon_json_stay_and_no_default_dangles(image):

@@ -24,11 +24,12 @@ sys.exit({function}())
 PRELOAD = """\
 import json
 from hpc_hook.edits import Goal
-from hpc_hook.live import Site, reach
+from hpc_hook.engines.goals import reach
+from hpc_hook.job.created import Created
 state = json.loads(input())
-site = Site(state["id"], state["bundle"] + "/rootfs", state["pid"], state["bundle"], joined=False)
+created = Created(state["id"], state["bundle"] + "/rootfs", state["pid"], state["bundle"], False)
 goals = [Goal("preload", "", settings=one, listed={listed}, label="") for one in {settings}]
-assert not reach(goals, site).findings
+assert not reach(goals, created).findings
 """
 
 

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from hpc_hook import leaks
-from hpc_hook.leaks import mark
+from hpc_hook.rules.leaks import mark
+from hpc_hook.rules.leaks import membership as leaks
 
 RUN = "podman run --pull=never --rm --network=host --device /dev/nvidia0"
 AS_RANK = 'mapfile -d "" E < /tmp/job.env; exec env -i "${E[@]}"'
@@ -93,7 +93,7 @@ def test_the_epilog_does_not_take_its_own_extern_step_for_a_running_job(node):
 )
 def test_the_cgroup_comes_before_the_environment(monkeypatch, cgroup, sluid, job):
     env = {"SLURM_JOB_ID": "7", "SLURMD_NODENAME": "n1", "SLURM_JOB_SLUID": sluid}
-    monkeypatch.setattr(leaks, "_cgroups", lambda pid: [cgroup])
+    monkeypatch.setattr(leaks, "cgroups", lambda pid: [cgroup])
     monkeypatch.setattr(leaks, "environment_of", lambda pid: env)
     monkeypatch.setattr(mark, "job_on", lambda pid: "")
     assert leaks.job_of(1) == job

@@ -1,6 +1,6 @@
 import builders as b
-from hpc_hook.container import Engine
 from hpc_hook.host import Host
+from hpc_hook.job.container import Engine
 
 FULL = {"HPC_HOOK": "on", "HPC_HOOK_LEAKS": "full"}
 HOST_PIDS = {"namespaces": [{"type": "mount"}]}

@@ -140,7 +140,8 @@ def test_psutil_is_the_only_library_that_it_needs(node, trial):
 def test_a_pid_that_has_changed_hands_gets_no_signal(node):
     script = """
 import subprocess, time
-from hpc_hook.leaks import ending, status_of
+from hpc_hook.linux.processes import status_of
+from hpc_hook.rules.leaks import ending
 first = subprocess.Popen(["sleep", "60"])
 seen = {first.pid: status_of(first.pid).started}
 first.kill(); first.wait(); time.sleep(0.05)

@@ -1,8 +1,8 @@
 import pytest
 
 import builders as b
+from hpc_hook.edits import UNLIMITED
 from hpc_hook.host import Host
-from hpc_hook.host.limits import UNLIMITED
 
 MIB, GIB = 1 << 20, 1 << 30
 ON = {"HPC_HOOK": "on"}

@@ -3,9 +3,11 @@
 import pytest
 
 import builders as b
-from hpc_hook import labels
+from hpc_hook.edits import JoinHostNamespace
 from hpc_hook.engines import slurm_bundle
-from hpc_hook.host import Host, launchers
+from hpc_hook.host import Host
+from hpc_hook.host.slurm_conf import USUAL_PATHS
+from hpc_hook.job import labels
 from lab.loaders import GLIBC, make_image
 
 ID = "0123456789ab" + "c" * 52
@@ -30,7 +32,7 @@ def node(default, **facts):
     settings = None if default is None else {"mpidefault": default}
     return Host(
         {
-            "launchers.slurm_settings": {launchers.SLURM_CONF: settings},
+            "launchers.slurm_settings": {USUAL_PATHS[0]: settings},
             "netns.node_name": "n1",
             "paths.entry": {STORE: folder, APPDIR: folder},
             "paths.resolved": {STORE: STORE, APPDIR: APPDIR},
@@ -75,7 +77,7 @@ def test_a_step_of_one_task_that_did_not_ask_is_left_alone(default, level):
 def test_a_step_of_one_task_gets_it_by_asking(default, launcher):
     result = plan(podman("", ONE_TASK | launcher), default)
     assert result.edited.env["PMIX_NAMESPACE"] == PMIX["PMIX_NAMESPACE"]
-    assert "network" not in result.edited.namespaces
+    assert "network" not in b.namespaces(result.edited)
 
 
 def test_the_image_cannot_ask():
@@ -102,7 +104,7 @@ def test_no_start_is_refused(flags, launcher):
 
 def test_a_job_that_asked_gets_the_hosts_network_and_no_other_namespace():
     result = plan(podman("--rm -it -e PATH -v/p:/p", env=[f"HOSTNAME={ID[:12]}"], program="a -p 1"))
-    assert set(result.edited.namespaces) == {"mount", "pid", "uts"}
+    assert set(b.namespaces(result.edited)) == {"mount", "pid", "uts"}
     assert result.edited.spec["hostname"] == result.edited.env["HOSTNAME"] == "n1"
     assert set(severities(result).values()) == {"info"}
     assert not refusal(result)
@@ -119,18 +121,18 @@ def test_a_host_name_that_the_user_chose_stays():
 )
 def test_a_network_that_the_user_chose_stays_and_mpi_init_is_to_fail(flags, level):
     result = plan(podman(flags), level=level)
-    assert set(result.edited.namespaces) == {"mount", "pid", "uts", "network"}
+    assert set(b.namespaces(result.edited)) == {"mount", "pid", "uts", "network"}
     assert severities(result) == {"pmix-server-unreachable": "warning"}
     assert "the user chose the network" in refusal(result)
 
 
 def test_under_podman_start_the_flags_are_unknown_so_the_network_stays():
-    assert "network" in plan(podman("-a", verb="start")).edited.namespaces
+    assert "network" in b.namespaces(plan(podman("-a", verb="start")).edited)
 
 
 def test_where_only_the_site_asked_the_network_stays_and_only_mpi_init_speaks():
     result = plan(podman(), "pmix")
-    assert "network" in result.edited.namespaces
+    assert "network" in b.namespaces(result.edited)
     assert severities(result) == {"pmix-server-unreachable": "info"}
     assert "MpiDefault" in refusal(result) and "--mpi=none" in refusal(result)
 
@@ -221,7 +223,7 @@ def test_an_selinux_label_gets_a_warning_with_the_flag(label, mode, warns):
 
 def slurms_container(*env):
     container = b.container(b.spec("SLURM_JOB_ID=9", "SLURM_STEP_ID=0", *env), caller=b.ROOTLESS)
-    del container.namespaces["network"]
+    container = container.after([JoinHostNamespace("network", "as in Slurm's bundles")])
     container.launcher = slurm_bundle.step_variables(container)
     return container
 

@@ -5,10 +5,11 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import builders as b
-from hpc_hook.host import Host, launchers
+from hpc_hook.host import Host
+from hpc_hook.host.slurm_conf import USUAL_PATHS
 from hpc_hook.linux.ids import Caller, outside
-from hpc_hook.pmix.identity import swapped
-from hpc_hook.pmix.transports import without_shared_memory
+from hpc_hook.rules.pmix.identity import swapped
+from hpc_hook.rules.pmix.transports import without_shared_memory
 from lab.loaders import GLIBC, make_image
 
 STORE = "/var/spool/slurmd/pmix.9.0"
@@ -124,7 +125,7 @@ def test_no_mount_source_comes_from_the_image():
 
 def test_the_appdir_is_found_under_the_sites_tmpfs():
     appdir = "/scratch/n1/spmix_appdir_9.0"
-    conf = {"launchers.slurm_settings": {launchers.SLURM_CONF: {"tmpfs": "/scratch/%n"}}}
+    conf = {"launchers.slurm_settings": {USUAL_PATHS[0]: {"tmpfs": "/scratch/%n"}}}
     result = plan(spec(), {"SLURMD_NODENAME": "n1"}, node({appdir: entry()}, **conf))
     assert binds(result) == [appdir]
 
@@ -149,7 +150,7 @@ def test_the_hosts_network_joined_by_path_is_no_obstacle():
 
 def test_at_fix_nothing_is_joined_and_the_cost_is_named():
     result = plan(spec())
-    assert "pid" in result.edited.namespaces
+    assert "pid" in b.namespaces(result.edited)
     assert result.edited.env["OMPI_MCA_btl"] == "^vader,sm"
     assert severities(result)["mpi-shared-memory-off"] == "info"
 
@@ -181,7 +182,7 @@ def test_at_full_network_pids_and_shm_are_joined_as_one():
     asked = spec(network="/run/user/4321/netns/netns-1")
     asked["linux"]["sysctl"] = {"net.ipv4.ping_group_range": "0 0", "kernel.msgmax": "1"}
     result = plan(asked, FULL)
-    assert set(result.edited.namespaces) == {"mount"}
+    assert set(b.namespaces(result.edited)) == {"mount"}
     assert {"/proc", "/sys", "/dev/shm"} <= set(binds(result))
     assert result.edited.spec["linux"]["sysctl"] == {"kernel.msgmax": "1"}
     assert "OMPI_MCA_btl" not in result.edited.env
@@ -204,7 +205,7 @@ def test_where_the_network_has_to_stay_all_namespaces_do(asked):
 
 def test_beside_another_containers_pids_only_the_network_is_joined():
     result = plan(spec(network="", pid="/proc/7/ns/pid"), FULL)
-    assert set(result.edited.namespaces) == {"mount", "pid"}
+    assert set(b.namespaces(result.edited)) == {"mount", "pid"}
     assert "/dev/shm" not in binds(result)
 
 
@@ -256,6 +257,6 @@ def test_a_swapped_map_is_one_that_the_kernel_and_the_runtimes_take(present, wan
 )
 def test_pmi2_is_a_warning_only_for_a_job_that_asked(default, env, expected):
     launcher = {"PMI_FD": "11", "SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "2"}
-    host = Host({"launchers.slurm_settings": {launchers.SLURM_CONF: {"mpidefault": default}}})
+    host = Host({"launchers.slurm_settings": {USUAL_PATHS[0]: {"mpidefault": default}}})
     result = b.plan_of(b.container(spec(*env), launcher), host, only=["pmix"])
     assert [finding.severity for finding in result.findings] == expected

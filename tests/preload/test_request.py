@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 import builders as b
 from hpc_hook.config import FIX, FULL
 from hpc_hook.host import Host
-from hpc_hook.live.preload import merged_list
 from hpc_hook.preload import LOADED, MAX_LIST
+from hpc_hook.preload.goal import merged_list
 from hpc_hook.preload.request import Preload
 from lab.loaders import FOREIGN, GLIBC, MUSL, NATIVE, make_image
 

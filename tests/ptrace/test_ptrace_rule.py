@@ -5,7 +5,8 @@ import pytest
 import builders as b
 from hpc_hook.edits import AllowSyscalls
 from hpc_hook.host import Host
-from hpc_hook.ptrace.seccomp import NEEDED, allows
+from hpc_hook.job.seccomp import allows
+from hpc_hook.rules.ptrace.rule import NEEDED
 from lab.loaders import GLIBC, make_image
 
 ON = {"HPC_HOOK": "on"}

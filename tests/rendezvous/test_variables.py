@@ -4,7 +4,7 @@ import pytest
 
 import builders as b
 from hpc_hook.host import Host
-from hpc_hook.rendezvous import interfaces
+from hpc_hook.rules.rendezvous import interfaces
 from lab import PYXIS_IMAGE, needs
 
 STEP = {

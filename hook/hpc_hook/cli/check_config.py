@@ -9,10 +9,11 @@ from typing import Any
 import yaml
 
 from hpc_hook import rules
+from hpc_hook.base.errors import InputError
+from hpc_hook.base.text import printable
 from hpc_hook.cli import output
-from hpc_hook.config import DISABLED, LEVELS, Config, load_config, site_files
-from hpc_hook.errors import InputError
-from hpc_hook.text import printable
+from hpc_hook.config import DISABLED, Config, load_config, site_files
+from hpc_hook.rules import LEVELS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

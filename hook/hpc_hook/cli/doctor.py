@@ -7,16 +7,15 @@ import os
 from collections import Counter
 from dataclasses import asdict
 
+from hpc_hook.base.errors import InputError
+from hpc_hook.base.text import at_most, paint, printable
 from hpc_hook.cli import output
 from hpc_hook.diagnosis.causes.node import SNAPSHOT_UNREADABLE
-from hpc_hook.doctor import checks, transport
+from hpc_hook.diagnosis.verdict import FAILED, NOT_APPLICABLE, PASSED, UNCHECKED, Verdict
+from hpc_hook.doctor import checks, snapshot, transport
 from hpc_hook.doctor.comparison import Comparison
-from hpc_hook.doctor.verdict import FAILED, NOT_APPLICABLE, PASSED, UNCHECKED, Verdict
-from hpc_hook.errors import InputError
-from hpc_hook.host import snapshot
+from hpc_hook.job.slurm import Step
 from hpc_hook.linux.files import MIB, read_bytes, read_descriptor
-from hpc_hook.slurm import Step
-from hpc_hook.text import paint, printable
 
 _MAX_INPUT = 512 * MIB
 _SHOWN_FAULTS = 20
@@ -116,7 +115,4 @@ def _collect(paths: list[str]) -> tuple[Comparison, list[str]]:
                 comparison.add(document, source)
             except InputError as error:
                 reader.faults.append(str(error))
-    faults = list(dict.fromkeys(reader.faults))
-    if len(faults) > _SHOWN_FAULTS:
-        faults[_SHOWN_FAULTS:] = [f"and {len(faults) - _SHOWN_FAULTS} more"]
-    return comparison, faults
+    return comparison, at_most(_SHOWN_FAULTS, list(dict.fromkeys(reader.faults)))

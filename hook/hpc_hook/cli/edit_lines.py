@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from hpc_hook.base.text import at_most, paint, printable
 from hpc_hook.cli.output import wants_colour
-from hpc_hook.text import paint, printable
 
 _WHEN = {"poststop": "after the end"}
 _MOST_DETAILS = 8
@@ -24,7 +24,7 @@ def print_edits(edits: Sequence[dict[str, Any]]) -> None:
         for edit in members:
             kind = paint(f"{printable(edit['kind']):<19}", "+", wants_colour())
             print(f"  {kind} {printable(edit['reason'])}")
-            for detail in _shortened(list(_details(edit))):
+            for detail in at_most(_MOST_DETAILS, list(_details(edit))):
                 print(f"{'':<24}{printable(detail)}")
 
 
@@ -43,10 +43,3 @@ def _details(edit: dict[str, Any]) -> Iterator[str]:
         yield f"{edit['type']}: soft {soft}, hard {hard}"
     if "argv" in edit.get("data", ()):
         yield shlex.join(edit["data"]["argv"])
-
-
-def _shortened(details: list[str]) -> list[str]:
-    hidden = len(details) - _MOST_DETAILS + 1
-    if hidden <= 1:
-        return details
-    return [*details[: _MOST_DETAILS - 1], f"and {hidden} more (--json has them all)"]

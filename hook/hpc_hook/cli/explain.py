@@ -7,9 +7,9 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
+from hpc_hook.base.errors import InputError
 from hpc_hook.cli.output import add_json_flag, print_findings, print_json
 from hpc_hook.diagnosis.explain import explain_logs
-from hpc_hook.errors import InputError
 from hpc_hook.findings import Finding
 
 

@@ -1,4 +1,4 @@
-"""The entry points of the engines, called by hand or from a site's own hook files."""
+"""`hpc-hook-runtime`, the wrapper around an OCI runtime."""
 
 from __future__ import annotations
 
@@ -12,11 +12,9 @@ from hpc_hook.engines import GUARD, START
 RUNTIME_VARIABLE = "HPC_HOOK_RUNTIME"
 
 
-def become_guard(mode: str, *arguments: str) -> NoReturn:
+def wrap_runtime() -> NoReturn:
+    """Become the guard, which edits the bundle and then becomes the real runtime."""
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execv("/bin/sh", ["sh", GUARD, sys.executable, START, mode, *arguments])
-
-
-def wrap_runtime() -> NoReturn:
-    become_guard("runtime", os.environ.get(RUNTIME_VARIABLE) or "auto", *sys.argv[1:])
+    runtime = os.environ.get(RUNTIME_VARIABLE) or "auto"
+    os.execv("/bin/sh", ["sh", GUARD, sys.executable, START, "runtime", runtime, *sys.argv[1:]])

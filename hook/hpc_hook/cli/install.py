@@ -8,7 +8,8 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from hpc_hook.errors import InputError
+from hpc_hook.base.errors import InputError
+from hpc_hook.base.text import printable
 from hpc_hook.install import (
     ENGINES,
     actions,
@@ -20,7 +21,6 @@ from hpc_hook.install import (
 )
 from hpc_hook.install.context import Context
 from hpc_hook.install.tree import Tree
-from hpc_hook.text import printable
 
 LOCK = "/run/hpc-hook-install.lock"
 

@@ -9,8 +9,8 @@ import sys
 from collections.abc import Sequence
 
 from hpc_hook import VERSION
-from hpc_hook.errors import InputError
-from hpc_hook.text import printable
+from hpc_hook.base.errors import InputError
+from hpc_hook.base.text import printable
 
 COMMANDS = {
     "plan": "show what a container's start would change, and change nothing",
@@ -21,8 +21,6 @@ COMMANDS = {
     "install": "hook into container engines",
     "uninstall": "take the hook out of container engines",
     "check-config": "validate the configuration and print the effective settings",
-    "oci": "act as an OCI hook (engines call this)",
-    "enroot": "act as an enroot hook (enroot calls this)",
 }
 
 

@@ -8,8 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from hpc_hook.findings import Finding
-from hpc_hook.text import describe
+from hpc_hook.findings import Finding, describe
 
 JSON_VERSION = 1
 

@@ -7,18 +7,19 @@ import difflib
 import json
 import os
 
-from hpc_hook import jsontext
+from hpc_hook.base import jsontext
+from hpc_hook.base.errors import InputError
+from hpc_hook.base.text import paint, printable
 from hpc_hook.cli import output
 from hpc_hook.cli.edit_lines import print_edits
 from hpc_hook.config import DISABLED, load_config
-from hpc_hook.container import Container
+from hpc_hook.doctor import snapshot
 from hpc_hook.engines import GUARD, START, enroot_preview, oci, oci_preview
-from hpc_hook.errors import InputError
 from hpc_hook.findings import most_severe_first
-from hpc_hook.host import Host, snapshot
+from hpc_hook.host import Host
+from hpc_hook.job.container import Container
 from hpc_hook.linux.files import MIB, read_bytes
 from hpc_hook.plan import Plan, make_plan
-from hpc_hook.text import paint, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -81,7 +82,7 @@ def _headline(plan: Plan) -> str:
 
 def _diff(container: Container, plan: Plan) -> list[str]:
     after = plan.edited.spec
-    if "add-hook" in container.engine.can:
+    if container.engine.spec_is_first_hand:
         after = oci.edited_spec(plan, [GUARD, "python3", START])
         for _, hook, handover in oci.own_hooks(after):
             hook.clear()  # Its paths are the installation's, and its argument is the plan again.

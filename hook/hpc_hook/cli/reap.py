@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING
 
+from hpc_hook.base.errors import InputError
+from hpc_hook.base.text import printable
 from hpc_hook.cli import output
-from hpc_hook.diagnosis.causes.leaks import LEAKED_GPU_WORKERS
-from hpc_hook.errors import InputError
-from hpc_hook.leaks import GRACE_SECONDS, MAX_GRACE_SECONDS, ending, epilog, memory, verdicts
-from hpc_hook.text import printable
-
-if TYPE_CHECKING:
-    from hpc_hook.leaks import Leftover
-    from hpc_hook.leaks.orphans import Leaks
+from hpc_hook.rules.leaks import (
+    GRACE_SECONDS,
+    MAX_GRACE_SECONDS,
+    Leftover,
+    ending,
+    epilog,
+    memory,
+    verdicts,
+)
+from hpc_hook.rules.leaks.causes import LEAKED_GPU_WORKERS
+from hpc_hook.rules.leaks.orphans import Leaks, find_leaks
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,8 +69,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _find(arguments: argparse.Namespace) -> Leaks:
-    from hpc_hook.leaks.orphans import find_leaks  # Only here: the epilog catches its own faults.
-
     if arguments.job is not None and not arguments.job.isdecimal():
         raise InputError(f"--job takes a job's number, as in SLURM_JOB_ID, not {arguments.job!r}")
     if not 0 <= arguments.grace <= MAX_GRACE_SECONDS:

@@ -8,17 +8,16 @@ import time
 from collections import Counter
 from typing import Any
 
+from hpc_hook.base.errors import InputError
+from hpc_hook.base.text import paint, printable
 from hpc_hook.cli import output
 from hpc_hook.cli.edit_lines import print_edits
 from hpc_hook.config import load_config
-from hpc_hook.errors import InputError
-from hpc_hook.findings import Finding, most_severe_first
+from hpc_hook.findings import from_plain, most_severe_first
 from hpc_hook.reports import archive, outcome
-from hpc_hook.text import paint, printable
 
 Report = dict[str, Any]
 _LISTED = 20
-_FINDING_FIELDS = ("id", "severity", "message", "evidence", "remedy", "repaired")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +38,9 @@ def run(arguments: argparse.Namespace) -> int:
     chosen = arguments.id or arguments.job
     if chosen and not reports:
         raise InputError(f"no report for {chosen}; by default they are on the node that ran it")
-    findings = most_severe_first(finding for report in reports for finding in _findings(report))
+    findings = most_severe_first(
+        finding for report in reports for finding in from_plain(report["findings"])
+    )
     if arguments.json and arguments.summary:
         output.print_json([], summary=_counts(reports))
     elif arguments.json:
@@ -70,10 +71,6 @@ def _matches(report: Report, prefix: str | None, job: str | None) -> bool:
 
 def _job(report: Report) -> str:
     return ".".join(filter(None, (report["job"], report["step"])))
-
-
-def _findings(report: Report) -> list[Finding]:
-    return [Finding(*(entry[key] for key in _FINDING_FIELDS)) for entry in report["findings"]]
 
 
 def _print_list(reports: list[Report]) -> None:
@@ -108,7 +105,7 @@ def _print_in_full(reports: list[Report]) -> None:
         except (AttributeError, LookupError, TypeError) as error:
             raise InputError(f"report {report['id']}: an edit has the wrong form") from error
         print()
-        output.print_findings(most_severe_first(_findings(report)))
+        output.print_findings(most_severe_first(from_plain(report["findings"])))
 
 
 def _counts(reports: list[Report]) -> dict[str, dict[str, int]]:

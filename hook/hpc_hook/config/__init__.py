@@ -5,32 +5,21 @@ from __future__ import annotations
 import os
 
 from hpc_hook import rules
+from hpc_hook.base.hints import Any, Iterator, ModuleType, Sequence
+from hpc_hook.base.variables import is_off, is_on
+from hpc_hook.diagnosis.causes.hook import SETTING_IGNORED
+from hpc_hook.findings import Finding
+from hpc_hook.host.state import cached
+from hpc_hook.job.container import Container
 from hpc_hook.linux.files import MIB, read_bytes
-from hpc_hook.state import cached
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
-    from typing import Any
-
-    from hpc_hook.container import Container
-    from hpc_hook.findings import Finding
+from hpc_hook.rules import LEVELS
 
 FOLDER = "/etc/hpc-hook"
 DISABLED = f"{FOLDER}/disabled"
 MAX_SIZE = MIB // 4
 
-LEVELS = ("off", "warn", "fix", "full")
 OFF, WARN, FIX, FULL = range(4)
 REPORT_DEFAULTS = {"folder": None, "keep": 200}
-
-
-def is_on(value: str | None) -> bool:
-    return (value or "").lower() in ("1", "on", "true", "yes")
-
-
-def is_off(value: str | None) -> bool:
-    return (value or "").lower() in ("0", "off", "false", "no")
 
 
 class Settings:
@@ -66,11 +55,11 @@ class Config:
         level, highest = self.site_levels(name)
         return min(_asked_level(name, container.launcher, level), highest)
 
-    def options(self, name: str, rule: Any) -> dict[str, Any]:
+    def options(self, name: str, rule: ModuleType) -> dict[str, Any]:
         site, known = self.rules.get(name, {}), getattr(rule, "OPTIONS", {})
         return {key: site.get(key, schema["default"]) for key, schema in known.items()}
 
-    def settings(self, name: str, rule: Any, container: Container) -> Settings:
+    def settings(self, name: str, rule: ModuleType, container: Container) -> Settings:
         level = self.granted_level(name, container)
         if not (hasattr(rule, "restricts") and rule.restricts(container)):
             level = min(level, accepted_level(name, container.env))
@@ -80,8 +69,6 @@ class Config:
         ignored = [*self.unknown, *_misspelt_levels(container.launcher)]
         if not ignored:
             return []
-        from hpc_hook.diagnosis.causes.hook import SETTING_IGNORED
-
         return [SETTING_IGNORED.finding("warning", *ignored)]
 
 

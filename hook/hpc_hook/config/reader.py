@@ -7,33 +7,24 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from hpc_hook import rules
-from hpc_hook.config import LEVELS
-from hpc_hook.documents import Document, Place, plain_key, read_yaml, validate
-from hpc_hook.errors import InputError
-
-
-def _section(properties: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "object", "properties": properties}
+from hpc_hook.base.documents import Document, Place, plain_key, read_yaml, validate
+from hpc_hook.base.errors import InputError
+from hpc_hook.base.schemas import FLAG, Schema, record
+from hpc_hook.rules import LEVELS
 
 
 def schema() -> dict[str, Any]:
     levels = {key: {"enum": list(LEVELS)} for key in ("level", "max_level")}
     each_rule = {
-        name: _section({**levels, **getattr(rules.load(name), "OPTIONS", {})})
+        name: record(**{**levels, **getattr(rules.load(name), "OPTIONS", {})})
         for name in rules.NAMES
     }
-    reports = {
+    reports: dict[str, Schema] = {
         "folder": {"type": "string", "pattern": "^/"},
         "keep": {"type": "integer", "minimum": 0, "maximum": 100_000},
     }
-    return _section(
-        {
-            "version": {"enum": [1]},
-            "dry_run": {"type": "boolean"},
-            "rules": _section(each_rule),
-            "reports": _section(reports),
-        }
-    )
+    sections = {"rules": record(**each_rule), "reports": record(**reports)}
+    return record(version={"enum": [1]}, dry_run=FLAG, **sections)
 
 
 def read_sources(sources: Sequence[tuple[str, bytes]]) -> tuple[dict[str, Any], list[str]]:

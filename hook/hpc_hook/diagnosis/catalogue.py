@@ -1,22 +1,34 @@
-"""Every known cause, by family and by id. The start path imports single families instead."""
+"""Every known cause and wording, gathered from the rules and from this folder."""
 
 from __future__ import annotations
 
-import importlib
 import pkgutil
 from types import ModuleType
 
-from hpc_hook.diagnosis import causes
+from hpc_hook import rules
+from hpc_hook.diagnosis import causes, signatures
+from hpc_hook.diagnosis.signature import Clue, Signature
 from hpc_hook.findings import Cause
+
+
+def cause_modules() -> list[ModuleType]:
+    """The modules that define causes. The start path imports single ones instead."""
+    shared = (f"diagnosis.causes.{found.name}" for found in pkgutil.iter_modules(causes.__path__))
+    return [*map(rules.module, (*shared, "preload.causes")), *rules.parts("causes")]
+
+
+def meanings() -> tuple[list[Signature], list[Clue]]:
+    """What programs print, and the lines that make a cause more or less likely."""
+    modules = [signatures, *rules.parts("signatures")]
+    found = [signature for module in modules for signature in module.SIGNATURES]
+    shifting = [clue for module in modules for clue in module.CLUES]
+    conditions = [clue for each in found for clue in (each.beside, each.unless) if clue]
+    return found, list(dict.fromkeys(shifting + conditions))
 
 
 def causes_by_family() -> dict[str, list[Cause]]:
     """Each family's title, with its causes in the order of their module."""
-    modules = [
-        importlib.import_module(f"{causes.__name__}.{module.name}")
-        for module in pkgutil.iter_modules(causes.__path__)
-    ]
-    return {_title(module): _causes(module) for module in modules}
+    return {_title(module): _causes(module) for module in cause_modules()}
 
 
 def causes_by_id() -> dict[str, Cause]:

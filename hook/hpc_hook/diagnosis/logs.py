@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from hpc_hook.base.errors import InputError
 from hpc_hook.diagnosis.squeeze import COLOUR, offset_of, squeeze
-from hpc_hook.errors import InputError
 
 BLOCK = 32 * 1024
 OVERLAP = 2048  # Longer than any message, so that none is lost between two windows.

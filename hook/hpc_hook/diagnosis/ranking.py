@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from hpc_hook.diagnosis.sightings import Sighting
 from hpc_hook.diagnosis.signature import LAST_RESORT, NEXT_CAUSE, REPORTED, WARNING, Clue, Signature
-from hpc_hook.findings import Cause, Finding
-
-if TYPE_CHECKING:
-    from hpc_hook.findings import Severity
+from hpc_hook.findings import Cause, Finding, Severity
 
 QUOTED_LINES = 3
 
@@ -23,6 +19,7 @@ class Candidate:
         self.messages: list[tuple[int, Sighting]] = []
         self.clues: dict[Clue, Sighting] = {}
         self.context: list[Sighting] = []
+        self.is_broad = False  # A message of the log lists another cause before it.
 
     @property
     def score(self) -> int:
@@ -45,7 +42,7 @@ class Candidate:
 
 def rank(sightings: Sequence[Sighting], causes: Mapping[str, Cause]) -> list[Finding]:
     """Most likely first. Of two equally certain faults, the earlier often caused the later."""
-    candidates = sorted(_candidates(sightings, causes), key=lambda candidate: -candidate.score)
+    candidates = sorted(_candidates(sightings, causes), key=_likeliest_first)
     reported = [candidate for candidate in candidates if candidate.score >= REPORTED]
     findings = []
     explained: list[Sighting] = []
@@ -57,6 +54,10 @@ def rank(sightings: Sequence[Sighting], causes: Mapping[str, Cause]) -> list[Fin
     return findings
 
 
+def _likeliest_first(candidate: Candidate) -> tuple[int, int, bool, str]:
+    return -candidate.score, candidate.sightings[0].line, candidate.is_broad, candidate.cause.id
+
+
 def _candidates(sightings: Sequence[Sighting], causes: Mapping[str, Cause]) -> list[Candidate]:
     candidates: dict[str, Candidate] = {}
     in_order = sorted(sightings, key=lambda seen: seen.line)
@@ -65,8 +66,11 @@ def _candidates(sightings: Sequence[Sighting], causes: Mapping[str, Cause]) -> l
         signature = seen.meaning
         if isinstance(signature, Signature) and _counts(signature, clues):
             for place, cause_id in enumerate(signature.causes):
+                if cause_id not in causes:
+                    continue  # Its rule is not part of this build.
                 candidate = candidates.setdefault(cause_id, Candidate(causes[cause_id]))
                 candidate.messages.append((signature.weight - place * NEXT_CAUSE, seen))
+                candidate.is_broad |= place > 0
                 candidate.context += [clues[signature.beside]] if signature.beside else []
     for clue, seen in clues.items():
         for cause_id in candidates.keys() & clue.shifts:
@@ -89,7 +93,7 @@ def _counts(signature: Signature, clues: Mapping[Clue, Sighting]) -> bool:
 def _last_resort(candidates: list[Candidate]) -> list[Candidate]:
     """The causes of the first general message, unless a clue speaks against them.
 
-    Only the first: a later line, or a later entry of a table, is more general still.
+    Only the first: a later line is more general still.
     """
     general = [
         (seen, candidate)

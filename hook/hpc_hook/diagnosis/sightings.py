@@ -6,11 +6,11 @@ import re
 from collections.abc import Collection
 from typing import BinaryIO
 
+from hpc_hook.diagnosis.catalogue import meanings
 from hpc_hook.diagnosis.index import KEY, PhraseIndex
 from hpc_hook.diagnosis.logs import Window, windows
 from hpc_hook.diagnosis.phrases import Phrase, phrases_of
 from hpc_hook.diagnosis.signature import CERTAIN, WARNING, Clue, Signature
-from hpc_hook.diagnosis.signatures import CLUES, SIGNATURES
 
 HOOK_MESSAGE = re.compile(
     rb"hpc-hook:(error|warning):(?:(?!hpc-hook:).){0,300}?\[([a-z][a-z0-9]*(?:-[a-z0-9]+)+)\]"
@@ -40,10 +40,11 @@ class Sighting:
 class Scanner:
     def __init__(self, cause_ids: Collection[str]) -> None:
         self._cause_ids = cause_ids
-        meanings: list[Signature | Clue] = [*SIGNATURES, *CLUES]
+        signatures, clues = meanings()
+        known: list[Signature | Clue] = [*signatures, *clues]
         self._meanings = {
             phrase: meaning
-            for meaning in meanings
+            for meaning in known
             for wording in meaning.wordings
             for phrase in phrases_of(wording, KEY)
         }

@@ -9,6 +9,7 @@ WARNING = 45  # the fault is there, but the job may have survived it
 REPORTED = 30
 SYMPTOM = 20  # ordinary failures print it too: it counts only with a clue
 LAST_RESORT = 0  # reported only when nothing else is
+CATCH_ALL = -1  # and only when no other last resort is
 
 NEXT_CAUSE = 10  # what each cause loses against the one listed before it
 

@@ -6,14 +6,15 @@ import mmap
 from collections.abc import Iterator
 from contextlib import suppress
 
-from hpc_hook.diagnosis.causes.cdi import CDI_SPEC_TOO_NEW
-from hpc_hook.errors import InputError
+from hpc_hook.base.errors import InputError
 from hpc_hook.findings import Finding
-from hpc_hook.gpu.cdi.schema import VERSIONS
-from hpc_hook.host import Host, cdi, installation
+from hpc_hook.host import Host
 from hpc_hook.install import containerd_conf, docker
 from hpc_hook.install.asking import NoAnswer
 from hpc_hook.install.tree import Tree
+from hpc_hook.rules.gpu.cdi import facts as cdi
+from hpc_hook.rules.gpu.cdi.causes import CDI_SPEC_TOO_NEW
+from hpc_hook.rules.gpu.cdi.schema import VERSIONS
 
 _PROGRAMS = {"podman": "podman", "cri-o": "crio", "docker": "dockerd", "containerd": "containerd"}
 # An engine's release does not tell, as distributions build it with their own copy of CDI's library.
@@ -23,13 +24,13 @@ _OLDEST = "0.5.0"
 _FIELDS_SINCE = {"additionalGids": "0.7.0", "intelRdt": "0.7.0", "netDevices": "1.1.0"}
 
 
-def too_new(host: Host) -> Iterator[Finding]:
+def too_new(host: Host, readers: dict[str, str]) -> Iterator[Finding]:
     lines = []
     for spec in cdi.specs(host):
         fields = sorted({key for edits in cdi.sections(spec) for key in edits} & {*_FIELDS_SINCE})
         versions = [spec.get("version", _OLDEST), *(_FIELDS_SINCE[key] for key in fields)]
         needed = max(versions, key=_rank)
-        for engine, newest in installation.cdi_readers(host).items():
+        for engine, newest in readers.items():
             if _rank(needed) > _rank(newest):
                 why = f", with {', '.join(fields)}" if fields else ""
                 lines.append(f"{spec['path']} is CDI {needed}{why}; {engine} reads up to {newest}")

@@ -6,31 +6,22 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from hpc_hook.doctor import gpu_checks, hook_checks, node_checks, toolkit_checks
-from hpc_hook.doctor.verdict import Verdict, unchecked
-from hpc_hook.errors import InputError
+from hpc_hook import rules
+from hpc_hook.base.errors import InputError
+from hpc_hook.diagnosis.verdict import Verdict, unchecked
+from hpc_hook.doctor import facts as installation
+from hpc_hook.doctor import hook_checks, node_checks, toolkit_checks
 from hpc_hook.findings import Finding, most_severe_first
-from hpc_hook.host import Host, driver, installation, toolkit
+from hpc_hook.host import Host, toolkit
 from hpc_hook.install import ENGINES
+from hpc_hook.rules.gpu import facts as driver
 
 CHECKS: dict[str, Callable[[Host], Verdict]] = {
-    "driver": gpu_checks.versions,
-    "device-nodes": gpu_checks.device_nodes,
-    "nvidia-uvm": gpu_checks.uvm,
-    "gpus": gpu_checks.gpus_answer,
-    "bar1": gpu_checks.bar1,
-    "leaks": gpu_checks.leaked_processes,
-    "persistenced": gpu_checks.persistenced,
-    "fabric-manager": gpu_checks.fabric_manager,
+    **{name: check for part in rules.parts("checks") for name, check in part.CHECKS.items()},
     "toolkit": toolkit_checks.nvidia_toolkit,
     "cdi": toolkit_checks.cdi_specs,
-    "yama": node_checks.ptrace_scope,
     "user-namespaces": node_checks.user_namespaces,
-    "hidepid": node_checks.hidepid,
     "selinux": node_checks.selinux_labels,
-    "memlock": node_checks.memlock,
-    "constrain-devices": node_checks.constrain_devices,
-    "pmix": node_checks.pmix,
     "config": hook_checks.config,
     **{name: partial(hook_checks.engine, name) for name in ENGINES},
     "ownership": hook_checks.ownership,

@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from hpc_hook import hostlist
+from hpc_hook.base import hostlist
+from hpc_hook.base.errors import InputError
 from hpc_hook.diagnosis.causes.node import NODES_DIFFER
-from hpc_hook.doctor import checks
-from hpc_hook.errors import InputError
+from hpc_hook.doctor import checks, snapshot
 from hpc_hook.findings import Finding, most_severe_first
-from hpc_hook.host import snapshot
 
 _SHOWN_LINES, _SHOWN_WIDTH = 6, 160
 _ASKED_VERSIONS = ("driver.toolkit_version", "driver.cli_version")

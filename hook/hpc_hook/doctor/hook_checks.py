@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from hpc_hook.base.text import at_most
 from hpc_hook.config import DISABLED
 from hpc_hook.diagnosis.causes import node as causes
 from hpc_hook.diagnosis.causes.hook import SETTING_IGNORED
-from hpc_hook.diagnosis.causes.injection import SECOND_INJECTOR
-from hpc_hook.doctor.verdict import Verdict, failed, not_applicable, passed, unchecked
-from hpc_hook.host import Host, installation
-
-if TYPE_CHECKING:
-    from hpc_hook.findings import Severity
+from hpc_hook.diagnosis.verdict import Verdict, failed, not_applicable, passed, unchecked
+from hpc_hook.doctor import facts as installation
+from hpc_hook.findings import Severity
+from hpc_hook.host import Host
+from hpc_hook.rules.gpu.causes import SECOND_INJECTOR
 
 _SHOWN = 8
 
@@ -53,8 +51,7 @@ def engine(name: str, host: Host) -> Verdict:
 
 def ownership(host: Host) -> Verdict:
     if problems := installation.access_problems(host):
-        more = [f"and {len(problems) - _SHOWN} more"] if problems[_SHOWN:] else []
-        return failed(causes.HOOK_FILES_UNSAFE.finding("error", *problems[:_SHOWN], *more))
+        return failed(causes.HOOK_FILES_UNSAFE.finding("error", *at_most(_SHOWN, problems)))
     if any(it["state"] == "active" for it in installation.engines(host).values()):
         return passed("only root can change the hook, and all users can run it")
     return not_applicable("no engine runs the hook")

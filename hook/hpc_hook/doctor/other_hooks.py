@@ -8,14 +8,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from hpc_hook.base.errors import InputError
 from hpc_hook.doctor import podman_folders, wiring
 from hpc_hook.engines.enroot_stock import obeys
-from hpc_hook.errors import InputError
 from hpc_hook.install import crio, podman
 from hpc_hook.install.hook_folders import ADMIN_FOLDER, HOOK_NAME, VENDOR_FOLDER, hook_files
 from hpc_hook.install.tree import Tree
-
-_STOCK_PROGRAMS = ("nvidia-container-runtime-hook", "nvidia-container-toolkit")
+from hpc_hook.job.nvidia_hooks import STOCK_HOOKS
 
 
 def _field(tree: Tree, path: str, *keys: str) -> Any:
@@ -30,7 +29,7 @@ def _field(tree: Tree, path: str, *keys: str) -> Any:
 
 def _in_folders(tree: Tree, folders: list[str]) -> list[str]:
     programs = {p: _field(tree, p, "hook", "path") for p in hook_files(tree, folders).values()}
-    return [path for path, program in programs.items() if str(program).endswith(_STOCK_PROGRAMS)]
+    return [path for path, program in programs.items() if str(program).endswith(STOCK_HOOKS)]
 
 
 def _of_enroot(tree: Tree) -> list[str]:

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from hpc_hook.diagnosis.causes.cdi import CDI_SPEC_INVALID, CDI_SPEC_STALE
-from hpc_hook.diagnosis.causes.gpu import TOOLKIT_MISSING
-from hpc_hook.diagnosis.causes.node import TOOLKIT_VULNERABLE
+from hpc_hook.diagnosis.verdict import Verdict, failed, not_applicable, passed, unchecked
 from hpc_hook.doctor import cdi_readers
-from hpc_hook.doctor.gpu_checks import has_driver
-from hpc_hook.doctor.verdict import Verdict, failed, not_applicable, passed, unchecked
+from hpc_hook.doctor import facts as installation
 from hpc_hook.findings import Finding
-from hpc_hook.gpu.cdi import freshness
-from hpc_hook.gpu.cdi.registry import Registry, shortlist
-from hpc_hook.gpu.delegate import is_nvidia_gpu
-from hpc_hook.gpu.toolkit_faults import config_faults
-from hpc_hook.host import Host, cdi, driver, installation, nvidia, toolkit
+from hpc_hook.host import Host, nvidia, toolkit
+from hpc_hook.host.nvidia import has_driver
+from hpc_hook.rules.gpu import facts as driver
+from hpc_hook.rules.gpu.causes_driver import TOOLKIT_MISSING, TOOLKIT_VULNERABLE
+from hpc_hook.rules.gpu.cdi import facts as cdi
+from hpc_hook.rules.gpu.cdi import freshness
+from hpc_hook.rules.gpu.cdi.causes import CDI_SPEC_INVALID, CDI_SPEC_STALE
+from hpc_hook.rules.gpu.cdi.registry import Registry, shortlist
+from hpc_hook.rules.gpu.delegate import is_nvidia_gpu
+from hpc_hook.rules.gpu.toolkit_faults import config_faults
 
 # Each with the last release that has it.
 CVES = {
@@ -72,7 +74,7 @@ def cdi_specs(host: Host) -> Verdict:
         *registry.faults(list(registry.owners), "error"),
         *freshness.stale(host, registry.sections(usable), can_mknod=True),
         *_other_gpus(host, usable),
-        *cdi_readers.too_new(host),
+        *cdi_readers.too_new(host, installation.cdi_readers(host)),
     ]
     if faults := [spec["fault"] for spec in registry.specs if spec["fault"]]:
         findings.append(CDI_SPEC_INVALID.finding("warning", *faults))

@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from hpc_hook.host.snapshot import SNAPSHOT_VERSION
+from hpc_hook.doctor.snapshot import SNAPSHOT_VERSION
 from hpc_hook.linux.files import MIB
 
 MAX_SNAPSHOT = 16 * MIB

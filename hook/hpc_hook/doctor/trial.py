@@ -12,15 +12,18 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from hpc_hook.base.errors import InputError
 from hpc_hook.config import load_config
 from hpc_hook.diagnosis.causes.node import TRIAL_START_FAILED
-from hpc_hook.doctor.verdict import Verdict, failed, passed, unchecked
-from hpc_hook.errors import InputError
-from hpc_hook.host import Host, cdi, driver, installation, nvidia, system
+from hpc_hook.diagnosis.verdict import Verdict, failed, passed, unchecked
+from hpc_hook.doctor import facts as installation
+from hpc_hook.host import Host, nvidia, system
 from hpc_hook.install import docker
 from hpc_hook.install.libexec import CRUN_WRAPPER, RUNC_WRAPPER
 from hpc_hook.linux import programs
 from hpc_hook.reports.archive import report_paths
+from hpc_hook.rules.gpu import facts as driver
+from hpc_hook.rules.gpu.cdi import facts as cdi
 
 _SECONDS = 120
 _STARTED, _HAS_GPUS = "trial-started", "trial-has-gpus"

@@ -10,9 +10,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from hpc_hook.base.errors import InputError
 from hpc_hook.config import FOLDER
 from hpc_hook.doctor import dockerd, podman_folders
-from hpc_hook.errors import InputError
 from hpc_hook.host import Host, slurmd
 from hpc_hook.install import (
     INSTALLED_GUARD,

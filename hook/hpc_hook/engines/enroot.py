@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 
-from hpc_hook.container import Container, Engine
-from hpc_hook.edits import AddDevice, AddMount, RemoveHook, SetEnv
+from hpc_hook.base.hints import Any, Iterator
+from hpc_hook.diagnosis.causes.hook import VARIABLE_NOT_REPRESENTABLE
+from hpc_hook.edits import AddDevice, AddMount, Edit, RemoveHook, SetEnv
 from hpc_hook.engines import (
     DELEGATE_SECONDS,
     DONE,
@@ -15,20 +16,15 @@ from hpc_hook.engines import (
     enroot_files,
     enroot_stock,
 )
-from hpc_hook.engines.common import Start
 from hpc_hook.engines.enroot_files import mount_entry
+from hpc_hook.engines.goals import failure, owes_gpus
+from hpc_hook.engines.start import Start
+from hpc_hook.findings import Finding
+from hpc_hook.job.container import Container, Engine
+from hpc_hook.job.created import Created
 from hpc_hook.linux.files import MIB, read_bytes, read_optional
 from hpc_hook.linux.ids import Caller, this_process
-from hpc_hook.live import Site, failure, owes_gpus
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import Any
-
-    from hpc_hook.edits import Edit
-    from hpc_hook.findings import Finding
-    from hpc_hook.plan import Plan
+from hpc_hook.plan import Plan
 
 CAN = ("set-env", "add-mount", "add-device", "remove-hook", "prestart", "createRuntime")
 MAX_FILE = 4 * MIB
@@ -39,15 +35,17 @@ def enroot(call: Call) -> int:
     env = dict(os.environ)
     rootfs, environment = env["ENROOT_ROOTFS"], env["ENROOT_ENVIRON"]
     scratch = os.path.dirname(environment)
-    site = Site(os.path.basename(rootfs), rootfs, int(env["ENROOT_PID"]), scratch, joined=True)
-    site.stock_env = env
+    created = Created(
+        os.path.basename(rootfs), rootfs, int(env["ENROOT_PID"]), scratch, joined=True
+    )
+    created.stock_env = env
     variables = enroot_files.parse_environment(os.fsdecode(read_bytes(environment, MAX_FILE)))
     # enroot moves the table of what it has mounted aside, and gives the hooks an empty one.
     fstab = read_optional(env["ENROOT_MOUNTS"] + "~", MAX_FILE) or ""
     stock = _stock(call.arguments)
     container = describe(rootfs, variables, fstab, env, this_process(), stock)
-    start = Start(container, site.id)
-    handled = start.applies and _apply(start, site, environment)
+    start = Start(container, created.id)
+    handled = start.applies and _apply(start, created, environment)
     start.announce()
     if start.applies and not (handled or start.refused) and _has_twin(container, stock):
         os.write(1, b"ceded")
@@ -95,7 +93,7 @@ def describe(
         CAN,
         per_task=not pyxis,
         own_user_namespace=not pyxis,
-        nvidia_dialect="enroot",
+        has_own_nvidia_hook=True,
         injectors=injectors,
         time_limit=DELEGATE_SECONDS,
     )
@@ -112,14 +110,14 @@ def _restricted_dev(rootfs: str, launcher: dict[str, str]) -> list[dict[str, Any
     return [mount_entry("/dev", "tmpfs", "tmpfs"), mount_entry("/dev/shm", *shm)]
 
 
-def _apply(start: Start, site: Site, environment: str) -> bool:
+def _apply(start: Start, created: Created, environment: str) -> bool:
     """Say whether the GPUs are dealt with, so that the stock hook must not run."""
     plan = start.plan
     start.note(list(_write_variables(plan, environment)))
     # At once: what goes into ENROOT_MOUNTS is mounted after the delegate has run.
     for edit in plan.edits:
         try:
-            _mount(edit, site.rootfs)
+            _mount(edit, created.rootfs)
         except OSError as error:
             start.note([failure(edit, error)])
     goals = plan.goals("prestart", "createRuntime")
@@ -127,7 +125,7 @@ def _apply(start: Start, site: Site, environment: str) -> bool:
     is_optional = not is_owed and any(goal.data.get("optional") for goal in goals)
     # What the guard is to do if we die from here on.
     os.write(1, b"injecting" if is_owed else b"injected" if is_optional else b"")
-    progress = start.reach_goals(site)
+    progress = start.reach_goals(created)
     replaced = any(isinstance(edit, RemoveHook) for edit in plan.edits)
     return is_optional or progress.injected or (replaced and not plan.injects())
 
@@ -144,8 +142,6 @@ def _write_variables(plan: Plan, path: str) -> Iterator[Finding]:
         with open(f"{os.path.dirname(path)}/{enroot_stock.NARROWED}", "wb") as file:
             file.write(os.fsencode(variables["NVIDIA_VISIBLE_DEVICES"] + "\n"))
     if left_out := [name for name, line in lines.items() if line is None]:
-        from hpc_hook.diagnosis.causes.hook import VARIABLE_NOT_REPRESENTABLE
-
         yield VARIABLE_NOT_REPRESENTABLE.finding("warning", *left_out)
 
 

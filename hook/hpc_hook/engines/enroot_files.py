@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
+from hpc_hook.base.hints import Any
 from hpc_hook.linux.mountinfo import unescape
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 _QUOTES = ("'", '"')
 _SPACE = " \t\r\v\f"

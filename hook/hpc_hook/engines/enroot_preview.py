@@ -7,9 +7,9 @@ import os
 import re
 import shlex
 
-from hpc_hook.container import Container
+from hpc_hook.base.errors import InputError
 from hpc_hook.engines import enroot, enroot_files, enroot_stock
-from hpc_hook.errors import InputError
+from hpc_hook.job.container import Container
 from hpc_hook.linux.files import read_bytes, read_optional
 from hpc_hook.linux.ids import Caller, this_process
 from hpc_hook.linux.inroot import Root

@@ -6,9 +6,15 @@ import _signal  # type: ignore[import-not-found]
 import os
 import sys
 
-from hpc_hook import state
+from hpc_hook import rules
+from hpc_hook.base.errors import fault
+from hpc_hook.diagnosis.causes.hook import HOOK_FAILED
 from hpc_hook.engines import STAND_ASIDE, START, Call
+from hpc_hook.engines.user import tell
+from hpc_hook.host import state
 from hpc_hook.linux import descriptors
+from hpc_hook.linux.errands import attempt
+from hpc_hook.reports import send_to_syslog
 
 _MODULES = {
     "precreate": "podman",
@@ -26,9 +32,7 @@ def main() -> None:
     descriptors.answer_to_guard_on(1)
     try:
         state.use_cache()
-        name = f"hpc_hook.engines.{_MODULES[mode]}"
-        __import__(name)
-        status = getattr(sys.modules[name], mode)(call)
+        status = getattr(rules.module(f"engines.{_MODULES[mode]}"), mode)(call)
     except Exception as error:
         _confess(error, call.caller_pid if mode == "precreate" else None)
         status = STAND_ASIDE
@@ -36,18 +40,7 @@ def main() -> None:
 
 
 def _confess(error: Exception, listener: int | None) -> None:
-    import traceback
-
-    from hpc_hook.diagnosis.causes.hook import HOOK_FAILED
-    from hpc_hook.engines.user import tell
-    from hpc_hook.errors import InputError
-    from hpc_hook.linux.errands import attempt
-    from hpc_hook.reports import send_to_syslog
-
-    evidence = str(error)
-    if not isinstance(error, InputError):
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        evidence = f"{type(error).__name__}: {error} ({place.filename}:{place.lineno})"
+    evidence = fault(error)
     finding = HOOK_FAILED.finding("warning", evidence)
     line = f"warning: {finding.message} [{finding.id}]: {evidence}"
     attempt(lambda: send_to_syslog(line, "warning"))

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import os
 
-from hpc_hook import jsontext
-from hpc_hook.container import Engine, copy_of, dig
-from hpc_hook.edits import INJECT_GPUS, SPEC_EDITS, STAGES, AddHook, RemoveHook
+from hpc_hook.base import jsontext
+from hpc_hook.base.data import copy_of, dig
+from hpc_hook.base.errors import InputError
+from hpc_hook.base.hints import Any, Sequence
+from hpc_hook.edits import INJECT_GPUS, SPEC_EDITS, STAGES, AddHook, Goal, RemoveHook, Spec
 from hpc_hook.engines import DELEGATE_SECONDS
-from hpc_hook.errors import InputError
+from hpc_hook.engines.goals import owes_gpus
+from hpc_hook.job.container import Container, Engine
 from hpc_hook.linux.files import MIB
-from hpc_hook.live import owes_gpus
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from typing import Any
-
-    from hpc_hook.container import Container, Spec
-    from hpc_hook.edits import Goal
     from hpc_hook.plan import Plan
 
 MAX_SPEC = 16 * MIB
@@ -32,7 +29,9 @@ EVERYTHING = SPEC_EDITS | set(STAGES)
 def editing_engine(name: str, runtimes: Sequence[str] = ()) -> Engine:
     """An engine that applies every edit. `runtimes` are the names or paths of its OCI runtime."""
     injectors = [path for path in runtimes if path and _is_nvidias(path)][:1]
-    engine = Engine(name, EVERYTHING, injectors=injectors, time_limit=DELEGATE_SECONDS)
+    engine = Engine(
+        name, EVERYTHING, injectors=injectors, time_limit=DELEGATE_SECONDS, has_runtime=True
+    )
     engine.is_runtime = name != "podman"
     return engine
 

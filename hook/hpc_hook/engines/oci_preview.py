@@ -4,63 +4,55 @@ from __future__ import annotations
 
 import os
 import pwd
-from typing import TYPE_CHECKING, Any
 
-from hpc_hook.container import Container, dig
-from hpc_hook.documents import Document, validate
+from hpc_hook.base.data import dig
+from hpc_hook.base.documents import Document, validate
+from hpc_hook.base.schemas import NUMBER, TEXT, Schema, list_of, map_of, or_null, record
+from hpc_hook.edits import Spec
 from hpc_hook.engines import oci, wrapper
+from hpc_hook.job.container import Container
 from hpc_hook.linux.files import read_bytes, read_descriptor, read_optional
-from hpc_hook.linux.ids import Caller, this_process
-
-if TYPE_CHECKING:
-    from hpc_hook.container import Spec
-    from hpc_hook.linux.ids import IdMap
-
-_TEXT = {"type": "string"}
-_NUMBER = {"type": "integer"}
+from hpc_hook.linux.ids import Caller, IdMap, this_process
 
 
-def _list(items: dict[str, Any]) -> dict[str, Any]:
-    return {"type": ["array", "null"], "items": items}
+# Engines write a missing field and `null` interchangeably.
+def _list(items: Schema) -> Schema:
+    return or_null(list_of(items))
 
 
-def _object(*required: str, **properties: dict[str, Any]) -> dict[str, Any]:
-    kind = "object" if required else ["object", "null"]
-    return {"type": kind, "required": list(required), "properties": properties}
+def _object(**fields: Schema) -> Schema:
+    return or_null(record(**fields))
 
 
-_MAP = {"type": ["object", "null"], "additionalProperties": _TEXT}
-_HOOKS = _list(_object("path", path=_TEXT, args=_list(_TEXT), env=_list(_TEXT)))
+_MAP = or_null(map_of(TEXT))
+_HOOKS = _list(record("path", path=TEXT, args=_list(TEXT), env=_list(TEXT)))
 _ID_MAP = _list(
-    _object("containerID", "hostID", "size", containerID=_NUMBER, hostID=_NUMBER, size=_NUMBER)
+    record("containerID", "hostID", "size", containerID=NUMBER, hostID=NUMBER, size=NUMBER)
 )
 # The fields that rules read. Any other may hold anything, and is passed on as it is.
-SCHEMA = _object(
+SCHEMA = record(
     "process",
-    root=_object(path=_TEXT),
-    process={
-        **_object(
-            env=_list(_TEXT),
-            args=_list(_TEXT),
-            user=_object(uid=_NUMBER, gid=_NUMBER, additionalGids=_list(_NUMBER)),
-            capabilities={"type": ["object", "null"], "additionalProperties": _list(_TEXT)},
-            rlimits=_list(_object("type", "soft", "hard", type=_TEXT, soft=_NUMBER, hard=_NUMBER)),
-        ),
-        "type": "object",
-    },
+    root=_object(path=TEXT),
+    process=record(
+        env=_list(TEXT),
+        args=_list(TEXT),
+        user=_object(uid=NUMBER, gid=NUMBER, additionalGids=_list(NUMBER)),
+        capabilities=or_null(map_of(_list(TEXT))),
+        rlimits=_list(record("type", "soft", "hard", type=TEXT, soft=NUMBER, hard=NUMBER)),
+    ),
     mounts=_list(
-        _object("destination", destination=_TEXT, source=_TEXT, type=_TEXT, options=_list(_TEXT))
+        record("destination", destination=TEXT, source=TEXT, type=TEXT, options=_list(TEXT))
     ),
     annotations=_MAP,
-    hooks={"type": ["object", "null"], "additionalProperties": _HOOKS},
+    hooks=or_null(map_of(_HOOKS)),
     linux=_object(
-        namespaces=_list(_object("type", type=_TEXT, path=_TEXT)),
-        devices=_list(_object("path", path=_TEXT)),
+        namespaces=_list(record("type", type=TEXT, path=TEXT)),
+        devices=_list(record("path", path=TEXT)),
         uidMappings=_ID_MAP,
         gidMappings=_ID_MAP,
         sysctl=_MAP,
-        resources=_object(memory=_object(limit=_NUMBER), devices=_list(_object())),
-        seccomp=_object(syscalls=_list(_object("names", "action", names=_list(_TEXT)))),
+        resources=_object(memory=_object(limit=NUMBER), devices=_list(_object())),
+        seccomp=_object(syscalls=_list(record("names", "action", names=_list(TEXT)))),
     ),
 )
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 
-from hpc_hook import jsontext
-from hpc_hook.container import Container
+from hpc_hook.base import jsontext
 from hpc_hook.engines import DONE, REFUSE, STAND_ASIDE, Call, oci, podman_runtime
-from hpc_hook.engines.common import Start
-from hpc_hook.engines.user import identity
+from hpc_hook.engines.start import Start
+from hpc_hook.job.container import Container
 from hpc_hook.linux.files import MIB, read_descriptor, read_optional
 from hpc_hook.linux.ids import this_process
+from hpc_hook.linux.processes import environment_of, identity
 
 
 def precreate(call: Call) -> int:
@@ -18,7 +18,7 @@ def precreate(call: Call) -> int:
     if oci.own_hooks(spec):
         return STAND_ASIDE
     words = (read_optional(f"/proc/{call.caller_pid}/cmdline", 8 * MIB) or "").split("\0")
-    env, caller = _environment(call.caller_pid), this_process()
+    env, caller = environment_of(call.caller_pid), this_process()
     engine = oci.editing_engine("podman", podman_runtime.candidates(words, env, caller.rootless))
     engine.command = words[:-1]
     # A service's environment describes some other job.
@@ -33,11 +33,6 @@ def precreate(call: Call) -> int:
     # podman drops this hook's stderr.
     start.announce(call.caller_pid, continues=start.has_start_goals())
     return REFUSE if start.refused else DONE if changes else STAND_ASIDE
-
-
-def _environment(pid: int) -> dict[str, str]:
-    entries = (read_optional(f"/proc/{pid}/environ", 8 * MIB) or "").split("\0")
-    return {name: value for name, _, value in (e.partition("=") for e in entries) if name}
 
 
 def _container_id(container: Container) -> str:

@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-import sys
-
+from hpc_hook.base.errors import InputError
+from hpc_hook.base.hints import Any, Iterator
+from hpc_hook.host.state import cached
 from hpc_hook.linux.files import list_optional, read_optional
-from hpc_hook.state import cached
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import Any
 
 
 def candidates(words: list[str], env: dict[str, str], rootless: bool) -> list[str]:
@@ -55,17 +50,14 @@ def _config_files(env: dict[str, str], rootless: bool) -> Iterator[str]:
 
 def _read(texts: list[str]) -> tuple[str, dict[str, list[str]]]:
     """The default runtime's name, and the paths of each name."""
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
+    from hpc_hook.base import toml
 
     name = ""
     paths: dict[str, Any] = {}
     for text in texts:
         try:
-            engine = tomllib.loads(text.removeprefix("\ufeff")).get("engine", {})
-        except tomllib.TOMLDecodeError:
+            engine = toml.parse(text, "containers.conf").get("engine", {})
+        except InputError:
             continue  # podman's reader is more lenient. The start looks for injectors again.
         name = engine.get("runtime", name)
         paths |= engine.get("runtimes", {})

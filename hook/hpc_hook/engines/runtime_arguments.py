@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
+from hpc_hook.base.hints import Sequence
 from hpc_hook.linux.files import read_optional
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
 
 _GLOBAL_VALUES = {"root", "log", "log-format", "log-level", "rootless", "cgroup-manager", "criu"}
 _CREATE_VALUES = {"bundle", "config", "console-socket", "pidfd-socket", "pid-file", "preserve-fds"}

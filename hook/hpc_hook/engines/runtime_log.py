@@ -4,15 +4,10 @@ from __future__ import annotations
 
 import os
 
-from hpc_hook import jsontext
+from hpc_hook.base import jsontext
+from hpc_hook.base.hints import Sequence
+from hpc_hook.findings import Finding, describe
 from hpc_hook.linux.files import read_bytes, write_atomically
-from hpc_hook.text import describe
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from hpc_hook.findings import Finding
 
 
 def _entry(findings: Sequence[Finding]) -> bytes:

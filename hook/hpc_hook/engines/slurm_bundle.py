@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 from hpc_hook.edits import AddHook
-from hpc_hook.slurm import Step
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from hpc_hook.container import Container
+from hpc_hook.job.container import Container
+from hpc_hook.job.slurm import Step
 
 # Slurm overwrites the bundle's values with those that it has. None is a path or a level.
 _OF_THE_STEP = (

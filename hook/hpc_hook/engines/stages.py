@@ -4,22 +4,19 @@ from __future__ import annotations
 
 import os
 
-from hpc_hook import jsontext
-from hpc_hook.container import Container, Engine
+from hpc_hook.base import jsontext
+from hpc_hook.base.errors import InputError
+from hpc_hook.base.hints import Any
 from hpc_hook.edits import INJECT_GPUS, Goal
 from hpc_hook.engines import DONE, REFUSE, STAND_ASIDE, Call, oci, slurm_bundle, user
-from hpc_hook.errors import InputError
+from hpc_hook.engines.goals import Progress, first_visit, reach
+from hpc_hook.findings import describe
+from hpc_hook.job.container import Container, Engine
+from hpc_hook.job.created import Created
 from hpc_hook.linux.files import MIB, read_bytes, read_descriptor, read_optional
 from hpc_hook.linux.ids import this_process
-from hpc_hook.live import Site, first_visit, reach
+from hpc_hook.linux.processes import identity
 from hpc_hook.reports import Report
-from hpc_hook.text import describe
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from hpc_hook.live import Progress
 
 # Where a hooks.d file is all there is, the spec is past editing.
 HOOKS_ONLY = Engine("hooks.d", ("prestart",))
@@ -32,15 +29,17 @@ def prestart(call: Call) -> int:
         return _plan_and_act(state)
     inside = handover["stage"] == oci.INSIDE
     pid = call.caller_pid if inside else state["pid"]
-    site = Site(state["id"], handover["rootfs"], pid, _scratch(handover, state), joined=inside)
-    site.stock_env = oci.stock_environment(handover)
-    may_repeat = not inside and not slurm_bundle.is_slurms(site.scratch)
-    if may_repeat and not first_visit(site, handover["stage"], user.identity(pid)):
+    created = Created(
+        state["id"], handover["rootfs"], pid, _scratch(handover, state), joined=inside
+    )
+    created.stock_env = oci.stock_environment(handover)
+    may_repeat = not inside and not slurm_bundle.is_slurms(created.scratch)
+    if may_repeat and not first_visit(created, handover["stage"], identity(pid)):
         return DONE
     if _has_new_injector(handover, state["bundle"]):
         handover["goals"] = [goal for goal in handover["goals"] if goal["kind"] != INJECT_GPUS]
-        return REFUSE if _act(handover, site).refused else DONE
-    progress = _act(handover, site)
+        return REFUSE if _act(handover, created).refused else DONE
+    progress = _act(handover, created)
     return REFUSE if progress.refused else DONE if progress.injected else STAND_ASIDE
 
 
@@ -48,7 +47,7 @@ def poststop(call: Call) -> int:
     state = _read_state(call)
     if handover := oci.read_handover(call.arguments):
         scratch = _scratch(handover, state)
-        _act(handover, Site(state["id"], handover["rootfs"], 0, scratch, joined=True))
+        _act(handover, Created(state["id"], handover["rootfs"], 0, scratch, joined=True))
     return DONE
 
 
@@ -79,14 +78,16 @@ def _has_new_injector(handover: dict[str, Any], bundle: str) -> bool:
     return bool(oci.count_nvidia_hooks(spec) > handover["nvidia_hooks"])
 
 
-def _act(handover: dict[str, Any], site: Site) -> Progress:
+def _act(handover: dict[str, Any], created: Created) -> Progress:
     goals = [
         Goal(g["kind"], g["reason"], g["stage"], g["changes"], **g["data"])
         for g in handover["goals"]
     ]
-    progress = reach(goals, site)
+    for goal, stored in zip(goals, handover["goals"]):
+        goal.rule = stored.get("rule", "")
+    progress = reach(goals, created)
     try:
-        _publish(handover, site, progress)
+        _publish(handover, created, progress)
     except Exception:
         if not progress.refused:
             raise
@@ -94,11 +95,11 @@ def _act(handover: dict[str, Any], site: Site) -> Progress:
     return progress
 
 
-def _publish(handover: dict[str, Any], site: Site, progress: Progress) -> None:
-    start = handover["start"] or _start_in_bundle(site.scratch)
+def _publish(handover: dict[str, Any], created: Created, progress: Progress) -> None:
+    start = handover["start"] or _start_in_bundle(created.scratch)
     report = Report(**start["report"])
     report.add((), progress.refused)
-    logs = handover["logs"] or progress.refused or bool(progress.findings and not site.pid)
+    logs = handover["logs"] or progress.refused or bool(progress.findings and not created.pid)
     report.publish(bool(progress.findings), logs, progress.findings)
     listener = user.still_running(start["listener"])
     heard = listener is not None and user.tell(progress.findings, listener)
@@ -120,18 +121,18 @@ def _start_in_bundle(bundle: str) -> Any:
 
 
 def _plan_and_act(state: dict[str, Any]) -> int:
-    from hpc_hook.engines.common import Start
+    from hpc_hook.engines.start import Start
 
     path = os.path.join(_scratch({}, state), "config.json")
     spec = oci.parse_spec(read_bytes(path, oci.MAX_SPEC), path)
     if oci.own_hooks(spec):
         return DONE
     container = Container(spec, HOOKS_ONLY, this_process(), None, state["bundle"])
-    site = Site(state["id"], container.rootfs, state["pid"], state["bundle"], joined=False)
-    start = Start(container, site.id)
+    created = Created(state["id"], container.rootfs, state["pid"], state["bundle"], joined=False)
+    start = Start(container, created.id)
     if start.has_start_goals():
-        if not first_visit(site, "prestart", user.identity(site.pid)):
+        if not first_visit(created, "prestart", identity(created.pid)):
             return DONE
-        start.reach_goals(site)
+        start.reach_goals(created)
     start.announce()
     return REFUSE if start.refused else DONE

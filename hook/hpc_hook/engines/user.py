@@ -4,15 +4,9 @@ from __future__ import annotations
 
 import os
 
-from hpc_hook.findings import most_severe_first
-from hpc_hook.linux.files import read_optional
-from hpc_hook.text import describe
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from hpc_hook.findings import Finding
+from hpc_hook.base.hints import Sequence
+from hpc_hook.findings import Finding, describe, most_severe_first
+from hpc_hook.linux.processes import identity
 
 
 def tell(findings: Sequence[Finding], listener: int | None = None) -> bool:
@@ -39,12 +33,6 @@ def _stderr_of(pid: int) -> int:
         return pidfd_getfd(pidfd_open(pid), 2)
     except OSError:
         return os.open(f"/proc/{pid}/fd/2", os.O_WRONLY | os.O_APPEND | os.O_NOCTTY | os.O_NONBLOCK)
-
-
-def identity(pid: int) -> str | None:
-    """What tells a process from a later one with the same number."""
-    status = read_optional(f"/proc/{pid}/stat")
-    return f"{pid}@{status.rpartition(')')[2].split()[19]}" if status else None
 
 
 def still_running(process: str | None) -> int | None:

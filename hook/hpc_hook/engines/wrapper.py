@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import os
 
-from hpc_hook import edits, jsontext
-from hpc_hook.container import Container, copy_of
+from hpc_hook import edits
+from hpc_hook.base import jsontext
+from hpc_hook.base.data import copy_of
+from hpc_hook.base.hints import Any
+from hpc_hook.edits import Spec
 from hpc_hook.engines import DONE, REFUSE, STAND_ASIDE, Call, oci, runtime_log, slurm_bundle
 from hpc_hook.engines.runtime_arguments import RuntimeCommand
-from hpc_hook.engines.user import identity
+from hpc_hook.job.container import Container
 from hpc_hook.linux.files import read_bytes, write_atomically
 from hpc_hook.linux.ids import this_process
+from hpc_hook.linux.processes import identity
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
-    from hpc_hook.container import Spec
-    from hpc_hook.engines.common import Start
+    from hpc_hook.engines.start import Start
     from hpc_hook.plan import Plan
 
 ENGINE = "runtime"
@@ -60,7 +61,7 @@ def unedited(spec: Spec, bundle: str) -> Spec | None:
 
 
 def _edit_bundle(call: Call, command: RuntimeCommand) -> int:
-    from hpc_hook.engines.common import Start
+    from hpc_hook.engines.start import Start
 
     bundle = os.path.abspath(command.options.get("bundle") or ".")
     path = os.path.realpath(os.path.join(bundle, command.options.get("config", "config.json")))
@@ -155,7 +156,9 @@ def carry_over(record: dict[str, Any], process: dict[str, Any]) -> None:
     chosen_names = {entry.partition("=")[0] for entry in chosen}
     kinds: dict[str, Any] = {edit.kind: edit for edit in _PROCESS_EDITS}
     for fields in record["process"]:
-        edit = kinds[fields["kind"]](**{k: v for k, v in fields.items() if k != "kind"})
+        edit = kinds[fields["kind"]](
+            **{k: v for k, v in fields.items() if k not in ("kind", "rule")}
+        )
         if isinstance(edit, edits.SetEnv):
             edit.variables = {k: v for k, v in edit.variables.items() if k not in chosen_names}
         edit.apply({"process": process})

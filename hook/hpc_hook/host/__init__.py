@@ -6,9 +6,10 @@ saved snapshot as on the node itself.
 
 from __future__ import annotations
 
+from hpc_hook.base.hints import Callable
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any, TypeVar
 
     Probe = TypeVar("Probe", bound=Callable[..., Any])

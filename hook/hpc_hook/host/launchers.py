@@ -6,7 +6,6 @@ import os
 
 from hpc_hook.host import Host, fact, paths, slurm_conf
 
-SLURM_CONF = slurm_conf.USUAL_PATHS[0]
 _KEYS = ("mpidefault", "tmpfs", "pmixclitmpdirbase")
 
 

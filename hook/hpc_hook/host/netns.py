@@ -7,20 +7,19 @@ import fcntl
 import os
 import sys
 
+from hpc_hook.base.hints import TypedDict
 from hpc_hook.host import Host, fact
 from hpc_hook.linux.files import MIB, read_optional
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import TypedDict
 
-    class Link(TypedDict):
-        up: bool
-        addresses: list[str]  # The first IPv4 address, then the global IPv6 ones.
+class Link(TypedDict):
+    up: bool
+    addresses: list[str]  # The first IPv4 address, then the global IPv6 ones.
 
-    class Path(TypedDict):
-        local: bool
-        source: str  # The address that packets would come from. "": there is no route.
+
+class Path(TypedDict):
+    local: bool
+    source: str  # The address that packets would come from. "": there is no route.
 
 
 MAX_HOSTS_FILE = 16 * MIB
@@ -112,6 +111,6 @@ def _own_end(call: str, address: str, port: int) -> str:
 @fact("netns.picture", absent=[], compared=False)
 def picture(host: Host) -> list[str]:
     """Addresses and routes as evidence. pyroute2 is slow to load, so ask only about a fault."""
-    from hpc_hook.rendezvous import netlink
+    from hpc_hook.linux import netlink
 
     return netlink.picture()

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import os
 
+from hpc_hook.base.hints import TypedDict
 from hpc_hook.host import Host, fact, paths
 from hpc_hook.linux.files import MIB, list_optional, read_optional
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import TypedDict
 
-    class Gpu(TypedDict):
-        node: str
-        uuid: str | None
-        model: str | None
-        bus: str  # Missing in a snapshot of the first release.
+class Gpu(TypedDict):
+    node: str
+    uuid: str | None
+    model: str | None
+    bus: str  # Missing in a snapshot of the first release.
 
 
 DRIVER = "/proc/driver/nvidia"
@@ -23,6 +21,7 @@ SOCKETS = {
     "persistenced": "/var/run/nvidia-persistenced/socket",
     "fabricmanager": "/var/run/nvidia-fabricmanager/socket",
 }
+_PCI = "/sys/bus/pci/devices"
 MPS_FOLDER = "/tmp/nvidia-mps"
 
 
@@ -63,11 +62,8 @@ def _describe(bus: str) -> Gpu:
 
 def is_gpu_node(host: Host) -> bool:
     """Whether the node has an NVIDIA GPU, working or not. One kept for a VM does not count."""
-    if gpus(host) or driver_version(host):
-        return True
-    from hpc_hook.host import driver
 
-    return bool(set(driver.pci(host).get("gpu", ())) - {"vfio-pci"})
+    return has_driver(host) or bool(set(pci(host).get("gpu", ())) - {"vfio-pci"})
 
 
 @fact("nvidia.denied_nodes", absent=[], compared=False)
@@ -95,3 +91,24 @@ def sockets(host: Host) -> dict[str, str]:
     """By daemon, the path without links of each socket that exists."""
     found = {daemon: paths.resolved(host, path) for daemon, path in SOCKETS.items()}
     return {daemon: path for daemon, path in found.items() if path}
+
+
+@fact("driver.pci", absent={})
+def pci(host: Host) -> dict[str, dict[str, int]]:
+    """For "gpu" and "nvswitch", how many each kernel driver has. "none" counts the unbound."""
+    found: dict[str, dict[str, int]] = {}
+    for device in (f"{_PCI}/{bus}" for bus in list_optional(_PCI)):
+        if read_optional(f"{device}/vendor") != "0x10de\n":
+            continue
+        code = (read_optional(f"{device}/class") or "")[:6]
+        if kind := {"0x0300": "gpu", "0x0302": "gpu", "0x0680": "nvswitch"}.get(code):
+            link = f"{device}/driver"
+            driver = os.path.basename(os.readlink(link)) if os.path.islink(link) else "none"
+            counts = found.setdefault(kind, {})
+            counts[driver] = counts.get(driver, 0) + 1
+    return found
+
+
+def has_driver(host: Host) -> bool:
+    """A sandbox may show the device nodes and hide /proc/driver."""
+    return bool(driver_version(host) or gpus(host))

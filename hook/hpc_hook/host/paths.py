@@ -5,20 +5,18 @@ from __future__ import annotations
 import os
 import stat
 
+from hpc_hook.base.hints import TypedDict
 from hpc_hook.host import Host, fact
 from hpc_hook.linux.files import list_optional
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import TypedDict
 
-    class Entry(TypedDict):
-        kind: str  # file, folder, socket, fifo, char or block
-        mode: int
-        uid: int  # As the hook's user namespace shows it.
-        gid: int
-        major: int
-        minor: int
+class Entry(TypedDict):
+    kind: str  # file, folder, socket, fifo, char or block
+    mode: int
+    uid: int  # As the hook's user namespace shows it.
+    gid: int
+    major: int
+    minor: int
 
 
 KINDS = {

@@ -5,12 +5,9 @@ from __future__ import annotations
 import errno
 import os
 
-from hpc_hook.errors import InputError
+from hpc_hook.base.errors import InputError
+from hpc_hook.base.hints import Collection, Iterator
 from hpc_hook.linux.files import MIB, read_bytes
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Collection, Iterator
 
 # The last one is where a configless slurmd keeps the controller's files.
 _FOLDERS = ("/etc/slurm", "/etc/slurm-llnl", "/usr/local/etc", "/run/slurm/conf")

@@ -7,6 +7,7 @@ import resource
 
 from hpc_hook.host import Host, fact
 from hpc_hook.linux.files import MIB, list_optional, read_optional
+from hpc_hook.linux.ids import this_process
 
 _USER_NAMESPACE_SETTINGS = (
     "user.max_user_namespaces",
@@ -38,8 +39,6 @@ def in_container(host: Host) -> bool:
 
 @fact("system.is_root", absent=False, compared=False)
 def is_root(host: Host) -> bool:
-    from hpc_hook.linux.ids import this_process
-
     return not this_process().rootless
 
 

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import os
-import sys
 
-from hpc_hook.errors import InputError
+from hpc_hook.base.errors import InputError
+from hpc_hook.base.hints import Any, TypedDict
 from hpc_hook.host import Host, fact
+from hpc_hook.host.state import cached
 from hpc_hook.linux.files import MIB, read_bytes
-from hpc_hook.state import cached
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, TypedDict
 
-    class Tool(TypedDict):
-        path: str
-        version: str | None
+class Tool(TypedDict):
+    path: str
+    version: str | None
 
 
 CONFIG = "/etc/nvidia-container-runtime/config.toml"
@@ -39,14 +36,12 @@ def config(host: Host) -> dict[str, Any]:
 
 
 def parse_config(data: bytes) -> dict[str, Any]:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
+    from hpc_hook.base import toml
+
     try:
-        return _dotted(tomllib.loads(data.decode("utf-8-sig")))
-    except (ValueError, RecursionError) as error:
-        return {FAULT: f"{CONFIG}: {error}"}
+        return _dotted(toml.parse(os.fsdecode(data), CONFIG))
+    except InputError as error:
+        return {FAULT: str(error)}
 
 
 def _dotted(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:

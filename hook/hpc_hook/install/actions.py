@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from hpc_hook import VERSION
+from hpc_hook.base.errors import InputError
 from hpc_hook.config import DISABLED
-from hpc_hook.errors import InputError
 from hpc_hook.install import (
     ENGINES,
     LIBEXEC,

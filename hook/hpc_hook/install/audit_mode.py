@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from hpc_hook.base.errors import InputError
 from hpc_hook.config import FOLDER
-from hpc_hook.errors import InputError
 from hpc_hook.install import site_config
 from hpc_hook.install.context import Context
 

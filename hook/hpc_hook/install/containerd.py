@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 
-from hpc_hook.errors import InputError
+from hpc_hook.base.errors import InputError
 from hpc_hook.install import containerd_conf as conf
 from hpc_hook.install.asking import NoAnswer
 from hpc_hook.install.context import Context, State

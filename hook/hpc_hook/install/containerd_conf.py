@@ -6,8 +6,9 @@ import fnmatch
 import os
 from typing import Any
 
+from hpc_hook.base.toml import parse
 from hpc_hook.install.asking import ask
-from hpc_hook.install.toml_files import Table, parse, read_table, table_at
+from hpc_hook.install.toml_files import Table, read_table, table_at
 from hpc_hook.install.tree import Tree
 
 CONFIG = "/etc/containerd/config.toml"

@@ -9,8 +9,7 @@ from typing import Any
 
 import psutil
 
-from hpc_hook.errors import InputError
-from hpc_hook.install import json_members
+from hpc_hook.base.errors import InputError
 from hpc_hook.install.context import Context, State
 from hpc_hook.install.libexec import RUNTIME_WRAPPER, is_retired
 from hpc_hook.install.tree import Tree
@@ -20,7 +19,6 @@ DAEMON_JSON = "/etc/docker/daemon.json"
 RUNTIME = "hpc-hook"
 _ENTRY = {"path": RUNTIME_WRAPPER}
 _BLANK = "\ufeff \t\r\n"
-_EMPTY_OBJECT = "{}\n"
 _RELOAD = "systemctl reload docker"
 _SHOWN_CONTAINERS = 10
 
@@ -56,16 +54,9 @@ def install(context: Context, earlier: State) -> State:
             )
         return earlier or {"files": [], "made": []}
     # What had to be made to hold our key goes with it, if it holds nothing else by then.
-    text, made = tree.text(DAEMON_JSON), []
-    if text is None:
-        text, made = "", ["file"]
-    if not text.strip(_BLANK):
-        text, made = text + _EMPTY_OBJECT, [*made, "object"]
-    if "runtimes" not in settings:
-        text, made = json_members.add(text, text.index("{"), "runtimes", {}), [*made, "runtimes"]
-    _rewrite(tree, json_members.add(text, _runtimes_brace(text), RUNTIME, _ENTRY))
-    if text.startswith("\ufeff"):
-        context.note(f"docker: {DAEMON_JSON} has a byte order mark, which older daemons refuse.")
+    made = ["file"] * (tree.text(DAEMON_JSON) is None) + ["runtimes"] * ("runtimes" not in settings)
+    settings.setdefault("runtimes", {})[RUNTIME] = _ENTRY
+    _rewrite(tree, settings)
     context.note(f"docker: reload it, then start containers with --runtime {RUNTIME}:", _RELOAD)
     return {"files": [], "made": made}
 
@@ -75,10 +66,10 @@ def uninstall(context: Context, state: State) -> None:
     settings = read_settings(tree)
     if RUNTIME not in settings.get("runtimes", {}):
         return
-    text = tree.text(DAEMON_JSON) or ""
     was_default = settings.get("default-runtime") == RUNTIME
     if was_default:
-        _rewrite(tree, json_members.drop(text, text.index("{"), "default-runtime"))
+        del settings["default-runtime"]
+        _rewrite(tree, settings)
         context.note(f'docker: "default-runtime": "{RUNTIME}" is removed.')
     names = _containers_of_runtime(tree, settings)
     # Until it is reloaded, a running daemon gives its default to every new container.
@@ -112,11 +103,13 @@ def drop_unused_runtime(context: Context) -> None:
 
 
 def _drop_runtime(tree: Tree, settings: dict[str, Any], made: list[str]) -> None:
-    text = _without_runtime(tree.text(DAEMON_JSON) or "", settings, made)
-    if not text and "file" in made:
+    del settings["runtimes"][RUNTIME]
+    if "runtimes" in made and not settings["runtimes"]:
+        del settings["runtimes"]
+    if "file" in made and not settings:
         tree.remove(DAEMON_JSON)
     else:
-        _rewrite(tree, text)
+        _rewrite(tree, settings)
 
 
 def _daemon_commands(tree: Tree) -> list[str]:
@@ -141,20 +134,6 @@ def _containers_of_runtime(tree: Tree, settings: dict[str, Any]) -> list[str]:
     )
 
 
-def _without_runtime(text: str, settings: dict[str, Any], made: list[str]) -> str:
-    top = text.index("{")
-    text = json_members.drop(text, _runtimes_brace(text), RUNTIME)
-    if "runtimes" in made and len(settings["runtimes"]) == 1:
-        text = json_members.drop(text, top, "runtimes")
-    return text[:top] if "object" in made and text[top:] == _EMPTY_OBJECT else text
-
-
-def _runtimes_brace(text: str) -> int:
-    runtimes = json_members.find(text, text.index("{"), "runtimes")
-    assert runtimes
-    return runtimes.value_start
-
-
-def _rewrite(tree: Tree, text: str) -> None:
-    file = tree.read(DAEMON_JSON)
-    tree.write(DAEMON_JSON, text, file.mode if file else 0o644)
+def _rewrite(tree: Tree, settings: dict[str, Any]) -> None:
+    file, text = tree.read(DAEMON_JSON), json.dumps(settings, indent=2, ensure_ascii=False)
+    tree.write(DAEMON_JSON, text + "\n", file.mode if file else 0o644)

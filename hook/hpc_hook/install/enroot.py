@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 import shlex
 
+from hpc_hook.base.errors import InputError
 from hpc_hook.engines.enroot_stock import CALL, CALLED, is_as_released
 from hpc_hook.engines.enroot_stock import NAME as STOCK_NAME
-from hpc_hook.errors import InputError
 from hpc_hook.install.context import Context, State
 from hpc_hook.install.tree import Tree
 

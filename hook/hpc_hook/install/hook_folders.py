@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from hpc_hook.errors import InputError
+from hpc_hook.base.errors import InputError
 from hpc_hook.install.context import Context
 from hpc_hook.install.toml_files import read_table, table_at
 from hpc_hook.install.tree import Tree

@@ -11,8 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from hpc_hook.base.errors import InputError
+from hpc_hook.base.text import at_most
 from hpc_hook.engines import PACKAGE, START
-from hpc_hook.errors import InputError
 from hpc_hook.install import INSTALLED_GUARD, access
 from hpc_hook.install.tree import Tree
 from hpc_hook.linux.files import read_optional
@@ -61,8 +62,7 @@ def check_access(tree: Tree, written: list[str]) -> None:
     found = access.problems(tree, paths, [python])
     if tree.is_live and not found:
         found = _trial_run(python)
-    if len(found) > _SHOWN_PROBLEMS:
-        found[_SHOWN_PROBLEMS:] = [f"and {len(found) - _SHOWN_PROBLEMS} more of the kind"]
+    found = at_most(_SHOWN_PROBLEMS, found)
     if found:
         advice = "or install hpc-hook as root with umask 022, in a place such as /opt/hpc-hook"
         raise InputError("\n".join([*found, advice]))

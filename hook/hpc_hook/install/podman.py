@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from hpc_hook.base.errors import InputError
 from hpc_hook.config import FOLDER
-from hpc_hook.errors import InputError
 from hpc_hook.install import crio, hook_folders, podman_conf
 from hpc_hook.install.context import Context, State
 from hpc_hook.install.hook_folders import ADMIN_FOLDER, HOOK_NAME, VENDOR_FOLDER

@@ -6,28 +6,24 @@ import json
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
+from hpc_hook.base.documents import Document, validate
+from hpc_hook.base.errors import InputError
+from hpc_hook.base.schemas import FLAG, TEXT, list_of, map_of, record
 from hpc_hook.config import FOLDER
-from hpc_hook.documents import Document, validate
-from hpc_hook.errors import InputError
 from hpc_hook.install.tree import Tree
 
 PATH = f"{FOLDER}/installed.json"
 VERSION = 1
 
-_NAMES = {"type": "array", "items": {"type": "string"}}
-_ENGINE = {"type": "object", "required": ["files"], "properties": {"files": _NAMES}}
-_SCHEMA = {
-    "type": "object",
-    "required": ["version", "release", "python", "start", "engines"],
-    "properties": {
-        "version": {"const": VERSION},
-        **{key: {"type": "string"} for key in ("release", "python", "start")},
-        "audit": {"type": "boolean"},
-        "engines": {"type": "object", "additionalProperties": _ENGINE},
-        "retired": _NAMES,
-        "folders": _NAMES,
-    },
-}
+_NAMES = list_of(TEXT)
+_SCHEMA = record(
+    *("version", "release", "python", "start", "engines"),
+    **dict.fromkeys(("release", "python", "start"), TEXT),
+    **dict.fromkeys(("retired", "folders"), _NAMES),
+    version={"const": VERSION},
+    audit=FLAG,
+    engines=map_of(record("files", files=_NAMES)),
+)
 
 
 @dataclass
@@ -60,5 +56,5 @@ def read(tree: Tree | None = None) -> Record | None:
     return Record(**{f.name: values[f.name] for f in fields(Record) if f.name in values})
 
 
-def write(tree: Tree, record: Record) -> None:
-    tree.write(PATH, json.dumps({"version": VERSION, **asdict(record)}, indent=2) + "\n")
+def write(tree: Tree, installed: Record) -> None:
+    tree.write(PATH, json.dumps({"version": VERSION, **asdict(installed)}, indent=2) + "\n")

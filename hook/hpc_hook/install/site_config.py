@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+from hpc_hook.base.errors import InputError
 from hpc_hook.config import FOLDER
 from hpc_hook.config.reader import read_sources
-from hpc_hook.errors import InputError
-from hpc_hook.gpu.toolkit_faults import config_faults
+from hpc_hook.findings import describe
 from hpc_hook.host import Host, toolkit
 from hpc_hook.install.context import Context
 from hpc_hook.install.tree import Tree
-from hpc_hook.text import describe
+from hpc_hook.rules.gpu.toolkit_faults import config_faults
 
 
 def read(tree: Tree) -> tuple[dict[str, Any], list[str]]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
-from hpc_hook.errors import InputError
+from hpc_hook.base.errors import InputError
 from hpc_hook.linux.files import MIB, read_bytes, write_atomically
 from hpc_hook.linux.programs import PATH
 

@@ -13,7 +13,7 @@ from contextlib import suppress
 
 import psutil
 
-from hpc_hook.errors import InputError
+from hpc_hook.base.errors import InputError
 from hpc_hook.install import enroot, podman
 from hpc_hook.install.context import Context
 from hpc_hook.install.tree import Tree

@@ -7,13 +7,9 @@ import marshal
 import os
 import select
 
+from hpc_hook.base.hints import Any, Callable
 from hpc_hook.linux import descriptors
-from hpc_hook.linux.files import read_optional
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
+from hpc_hook.linux.processes import status_of
 
 # A start sends at most four errands that hang: one to the cache, and one from each of its hooks.
 _PATIENCE_SECONDS = 0.15
@@ -70,5 +66,5 @@ def _await(child: int, reader: int) -> bytes | None:
 
 def counted(seconds: float, pid: int) -> float:
     """How much of a wait for a process counts. One that only lacks a CPU does not hang."""
-    status = read_optional(f"/proc/{pid}/stat") or ""
-    return seconds / 20 if status.rpartition(")")[2].startswith(" R") else seconds
+    status = status_of(pid)
+    return seconds / 20 if status and status.is_runnable else seconds

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 
-from hpc_hook.errors import InputError
+from hpc_hook.base.errors import InputError
 
 MIB = 1 << 20
 

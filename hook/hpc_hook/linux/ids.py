@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import os
 
-from hpc_hook.findings import Record
+from hpc_hook.base.data import Record
 from hpc_hook.linux.files import read_optional
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    IdMap = list[tuple[int, int, int]]  # (first id inside, first id outside, count)
+IdMap = list[tuple[int, int, int]]  # (first id inside, first id outside, count)
 
 UNMAPPED: IdMap = [(0, 0, 0xFFFFFFFF)]
 

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from hpc_hook.findings import Record
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
+from hpc_hook.base.data import Record
+from hpc_hook.base.hints import Iterable
 
 # The backslash comes last, so that what it uncovers is not read again.
 _ESCAPES = (("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\134", "\\"))

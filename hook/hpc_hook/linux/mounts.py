@@ -6,13 +6,10 @@ import errno
 import os
 import stat
 
+from hpc_hook.base.hints import Sequence
 from hpc_hook.linux import syscalls
 from hpc_hook.linux.inroot import Handle, Root
 from hpc_hook.linux.syscalls import MS_BIND, MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_RDONLY, MS_REC
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
 
 FLAGS = {"ro": MS_RDONLY, "nosuid": MS_NOSUID, "nodev": MS_NODEV, "noexec": MS_NOEXEC}
 _ALL_FLAGS = sum(FLAGS.values())

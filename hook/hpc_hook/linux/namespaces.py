@@ -5,13 +5,9 @@ from __future__ import annotations
 import marshal
 import os
 
+from hpc_hook.base.hints import Any, Callable
 from hpc_hook.linux import syscalls
 from hpc_hook.linux.files import MIB, read_descriptor
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
 
 
 def enter(pid: int, kind: str) -> None:

@@ -9,11 +9,8 @@ import os
 import select
 import time
 
+from hpc_hook.base.hints import Mapping, Sequence
 from hpc_hook.linux import descriptors
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 KEPT_OUTPUT = 1 << 16

@@ -5,11 +5,8 @@ from __future__ import annotations
 import os
 import stat
 
+from hpc_hook.linux.inroot import Handle, Root
 from hpc_hook.preload import FOLDER, LIST, MACHINE, MAX_LIST
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from hpc_hook.linux.inroot import Handle, Root
 
 # The ELF machine number, and the loader that the ABI names for glibc.
 _ARCHITECTURES = {

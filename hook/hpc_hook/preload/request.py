@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import os
 
+from hpc_hook.base.data import dig
 from hpc_hook.config import FULL
-from hpc_hook.container import dig
-from hpc_hook.edits import AddMount, Goal, SetEnv
+from hpc_hook.edits import AddMount, Edit, Goal, SetEnv
 from hpc_hook.host import paths
+from hpc_hook.linux.inroot import Root
+from hpc_hook.plan import Container, Host
 from hpc_hook.preload import FOLDER, LIBRARY, LIST, LOADED, MACHINE, image
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from hpc_hook.container import Container
-    from hpc_hook.edits import Edit
-    from hpc_hook.host import Host
-    from hpc_hook.linux.inroot import Root
+
+class LoadLibrary(Goal):
+    def __init__(
+        self, reason: str, settings: dict[str, object], listed: bool, label: str, writable: bool
+    ) -> None:
+        super().__init__(
+            "preload", reason, settings=settings, listed=listed, label=label, writable=writable
+        )
 
 
 def _placeholder(path: str) -> AddMount:
@@ -49,9 +53,7 @@ class Preload:
             edits += map(_placeholder, self.missing)
         label = dig(self.container.spec, "linux", "mountLabel") or ""
         edits.append(
-            Goal(
-                "preload", reason, settings=settings, listed=listed, label=label, writable=writable
-            )
+            LoadLibrary(reason, settings=settings, listed=listed, label=label, writable=writable)
         )
         chosen = self.container.env.get("LD_PRELOAD", "")
         if "musl" in self.libraries and self.may_set_variable and LOADED not in chosen:

@@ -7,19 +7,20 @@ import os
 import syslog
 import time
 
-from hpc_hook import VERSION, jsontext, state
-from hpc_hook.errors import InputError
+from hpc_hook import VERSION
+from hpc_hook.base import jsontext
+from hpc_hook.base.errors import InputError
+from hpc_hook.base.hints import Any, Callable, Sequence
+from hpc_hook.base.text import printable
+from hpc_hook.findings import Finding, to_plain
+from hpc_hook.host import state
+from hpc_hook.job.slurm import Step
+from hpc_hook.linux.errands import attempt
 from hpc_hook.linux.files import MIB, read_descriptor, write_atomically
-from hpc_hook.slurm import Step
-from hpc_hook.text import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-    from typing import Any
-
     from hpc_hook.config import Config
-    from hpc_hook.findings import Finding
     from hpc_hook.plan import Plan
 
 REPORT_VERSION = 1
@@ -37,7 +38,7 @@ class Report:
         self.keep = keep
 
     def add(self, findings: Sequence[Finding], refused: bool = False) -> None:
-        self.fields["findings"] += [finding.to_json() for finding in findings]
+        self.fields["findings"] += to_plain(findings)
         self.fields["refused"] |= refused
 
     def handover(self) -> dict[str, Any]:
@@ -53,8 +54,6 @@ class Report:
         """
         if not (store or log):
             return
-        from hpc_hook.linux.errands import attempt
-
         self.add(later or ())
         line = self._line()
 
@@ -156,7 +155,7 @@ def begin(plan: Plan, config: Config, container_id: str) -> Report:
         **{key: value[:_MAX_WORD] for key, value in names.items()},
         "dry_run": plan.dry_run,
         "refused": bool(plan.refusals) and not plan.dry_run,
-        "findings": [finding.to_json() for finding in plan.findings],
+        "findings": to_plain(plan.findings),
         "edits": [edit.to_json() for edit in plan.edits],
     }
     return Report(fields, config.reports["folder"], config.reports["keep"])

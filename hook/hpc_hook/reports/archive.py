@@ -8,36 +8,36 @@ import stat
 from collections.abc import Iterator
 from typing import Any
 
-from hpc_hook import jsontext, state
-from hpc_hook.documents import Document, validate
-from hpc_hook.errors import InputError
+from hpc_hook.base import jsontext
+from hpc_hook.base.documents import Document, validate
+from hpc_hook.base.errors import InputError
+from hpc_hook.base.schemas import FLAG, NUMBER, TEXT, Schema, list_of, record
+from hpc_hook.host import state
 from hpc_hook.linux.files import read_descriptor
 from hpc_hook.linux.ids import this_process
 from hpc_hook.reports import MAX_SIZE, REPORT_VERSION
 
-_TEXT = {"type": "string"}
+
+def _whole(**fields: Schema) -> Schema:
+    return record(*fields, **fields)
 
 
-def _record(**fields: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "object", "required": list(fields), "properties": fields}
-
-
-_FINDING = _record(
-    **dict.fromkeys(("id", "message", "remedy"), _TEXT),
+_FINDING = _whole(
+    **dict.fromkeys(("id", "message", "remedy"), TEXT),
     severity={"enum": ["info", "warning", "error"]},
-    evidence={"type": "array", "items": _TEXT},
-    repaired={"type": "boolean"},
+    evidence=list_of(TEXT),
+    repaired=FLAG,
 )
 # Root reads what users have written, so the form is checked.
-SCHEMA = _record(
+SCHEMA = _whole(
     version={"enum": [REPORT_VERSION]},
-    **dict.fromkeys(("id", "node", "hook", "engine", "container", "job", "step", "user"), _TEXT),
+    **dict.fromkeys(("id", "node", "hook", "engine", "container", "job", "step", "user"), TEXT),
     time={"type": "integer", "minimum": 0, "maximum": 2**36},
-    uid={"type": "integer"},
-    dry_run={"type": "boolean"},
-    refused={"type": "boolean"},
-    findings={"type": "array", "items": _FINDING},
-    edits={"type": "array", "items": _record(kind=_TEXT, reason=_TEXT)},
+    uid=NUMBER,
+    dry_run=FLAG,
+    refused=FLAG,
+    findings=list_of(_FINDING),
+    edits=list_of(_whole(kind=TEXT, reason=TEXT)),
 )
 
 

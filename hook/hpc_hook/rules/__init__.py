@@ -1,44 +1,71 @@
-"""The rules. Each is one module here, and changes nothing itself.
+"""The list of rules and of their goals. A rule changes nothing itself, and is a folder here:
 
-    def plan(container: Container, host: Host, settings: Settings) -> Steps
+    __init__.py   OPTIONS    its config keys, each as a JSON schema with a "default"
+                  applies    (container, settings): false where rule.py need not even be loaded
+                  restricts  (container): true where the image must not be able to decline it
+    rule.py       plan(container, host, settings), which yields findings, edits and repairs
 
-yields findings, edits and repairs. A rule sees the edits of those before it. At the level `warn`
-its edits are dropped for it; it asks for `settings.level` only to tell `full` from `fix`. From
-`fix` up, a finding of severity `error` refuses the start. A rule may also define
-
-    OPTIONS    its config keys, each as a JSON schema with a "default"
-    restricts  a function of the container: true where the image must not be able to decline it
+All but `plan` is optional, and a small rule can be one module that has it all. See
+docs/architecture.md for the rest of a folder.
 """
 
 from __future__ import annotations
 
+import os
 import sys
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from hpc_hook.base.hints import ModuleType
 
-# Goals run in this order too, except that the GPU delegate waits for all others of its stage.
-NAMES = ("proc", "gpu", "sockets", "pmix", "ptrace", "rendezvous", "limits", "leaks")
+LEVELS = ("off", "warn", "fix", "full")
+# A rule sees the edits of those before it. Goals run in this order too, except that the GPU tool
+# waits for all others of its stage.
+NAMES: tuple[str, ...] = (
+    "proc",
+    "gpu",
+    "sockets",
+    "pmix",
+    "ptrace",
+    "rendezvous",
+    "limits",
+    "leaks",
+)
 # The module that reaches each kind of goal. A running container's hooks name these kinds, so none
 # may change.
 GOALS = {
-    "preload": "live.preload",
-    "procfs": "live.procfs",
-    "inject-gpus": "live.inject_gpus",
-    "cdi-hooks": "live.cdi_hooks",
-    "cdi-nodes": "live.cdi_nodes",
-    "socket-target": "live.socket_target",
-    "mps-target": "live.mps_target",
-    "check-network": "live.check_network",
-    "grow-shm": "live.grow_shm",
-    "raise-memlock": "live.raise_memlock",
-    "mark-processes": "live.mark_processes",
-    "end-leftovers": "live.end_leftovers",
-    "watch-container": "live.watch_container",
+    "preload": "preload.goal",
+    "procfs": "rules.proc.goal_procfs",
+    "inject-gpus": "rules.gpu.goal_inject",
+    "cdi-hooks": "rules.gpu.cdi.goal_hooks",
+    "cdi-nodes": "rules.gpu.cdi.goal_nodes",
+    "socket-target": "rules.sockets.goal_socket",
+    "mps-target": "rules.sockets.goal_mps",
+    "check-network": "rules.rendezvous.goal_network",
+    "grow-shm": "rules.limits.goal_shm",
+    "raise-memlock": "rules.limits.goal_memlock",
+    "mark-processes": "rules.leaks.goal_mark",
+    "end-leftovers": "rules.leaks.goal_end",
+    "watch-container": "rules.leaks.goal_watch",
 }
 
 
-def load(name: str) -> Any:
-    __import__(f"{__name__}.{name}")
-    return sys.modules[f"{__name__}.{name}"]
+def module(name: str) -> ModuleType:
+    """Import a module of this package. importlib would cost the start more than this does."""
+    __import__(f"hpc_hook.{name}")
+    return sys.modules[f"hpc_hook.{name}"]
+
+
+def load(name: str) -> ModuleType:
+    """Import what a rule says of itself."""
+    return module(f"rules.{name}")
+
+
+def parts(stem: str) -> list[ModuleType]:
+    """Import every rule's modules whose names begin like this, such as `causes`."""
+    here = os.path.dirname(__file__)
+    return [
+        load(f"{folder[len(here) + 1 :]}/{file[:-3]}".replace("/", "."))
+        for name in NAMES
+        for folder, _, files in sorted(os.walk(f"{here}/{name}"))
+        for file in sorted(files)
+        if file.startswith(stem) and file.endswith(".py")
+    ]

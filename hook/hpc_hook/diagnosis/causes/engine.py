@@ -37,3 +37,9 @@ RANKS_IN_SEPARATE_PID_NAMESPACES = Cause(
     "ranks on one node are in separate PID namespaces and cannot find each other's memory",
     "(user) add `--pid=host`, or start a node's ranks in one container",
 )
+RANKS_IN_SEPARATE_USERNS = Cause(
+    "ranks-in-separate-userns",
+    "ranks on one node are in separate user namespaces and cannot reach each other's memory",
+    "(user) start a node's ranks in one container (pyxis, `apptainer --sharens`), or set "
+    "UCX_POSIX_USE_PROC_LINK=n, UCX_TLS=^cma and OMPI_MCA_btl_vader_single_copy_mechanism=none",
+)

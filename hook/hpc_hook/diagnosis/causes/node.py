@@ -2,27 +2,6 @@
 
 from hpc_hook.findings import Cause
 
-PERSISTENCED_NOT_RUNNING = Cause(
-    "persistenced-not-running",
-    "nvidia-persistenced is not running, so each start has to wake the GPUs and may time out",
-    "(admin) run `systemctl enable --now nvidia-persistenced`",
-)
-TOOLKIT_VULNERABLE = Cause(
-    "toolkit-vulnerable",
-    "the NVIDIA Container Toolkit has published flaws that an image can exploit",
-    "(admin) upgrade nvidia-container-toolkit and libnvidia-container to 1.19.1 or later",
-)
-BAR1_EXHAUSTED = Cause(
-    "bar1-exhausted",
-    "a GPU's BAR1 memory is used up although no process holds the GPU",
-    "(admin) drain the node and run `nvidia-smi --gpu-reset`, or reboot it",
-)
-SLURM_PMIX_UNUSABLE = Cause(
-    "slurm-pmix-unusable",
-    "Slurm cannot load PMIx on this node, so `srun --mpi=pmix` fails",
-    "(admin) install Slurm's PMIx plugin and the libpmix that it was built for; some builds open "
-    "libpmix.so, which is in the development package",
-)
 HOOK_NOT_ACTIVE = Cause(
     "hook-not-active",
     "an engine starts this user's containers without the hook",

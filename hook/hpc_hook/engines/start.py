@@ -1,0 +1,46 @@
+"""The steps that every engine takes around a plan."""
+
+from __future__ import annotations
+
+from hpc_hook import reports
+from hpc_hook.config import load_config
+from hpc_hook.engines.goals import Progress, reach
+from hpc_hook.engines.user import tell
+from hpc_hook.findings import Finding
+from hpc_hook.host import Host
+from hpc_hook.job.container import Container
+from hpc_hook.job.created import Created
+from hpc_hook.plan import make_plan
+
+
+class Start:
+    """One container's plan and report."""
+
+    def __init__(self, container: Container, container_id: str) -> None:
+        config = load_config()
+        self.plan = make_plan(container, Host(), config)
+        self.report = reports.begin(self.plan, config, container_id)
+        self.refused: bool = self.report.fields["refused"]
+        self.applies = self.plan.acts and not (self.plan.dry_run or self.refused)
+
+    def announce(self, listener: int | None = None, continues: bool = False) -> None:
+        """Tell the user and keep the report. If the start `continues`, a later step logs it."""
+        if not self.plan.acts:
+            return
+        if not self.plan.dry_run:
+            tell(self.plan.findings, listener)
+        self.report.publish(store=True, log=not continues)
+
+    def note(self, findings: list[Finding], refused: bool = False) -> None:
+        self.plan.findings += findings
+        self.refused |= refused
+        self.report.add(findings, refused)
+
+    def reach_goals(self, created: Created) -> Progress:
+        """For an engine that plans and acts in one call."""
+        progress = reach(self.plan.goals("prestart") + self.plan.goals("createRuntime"), created)
+        self.note(progress.findings, progress.refused)
+        return progress
+
+    def has_start_goals(self) -> bool:
+        return self.applies and bool(self.plan.goals("prestart", "createRuntime"))

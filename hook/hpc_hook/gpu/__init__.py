@@ -1,1 +1,0 @@
-"""GPU requests, and the delegates that serve them."""

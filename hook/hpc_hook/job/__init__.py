@@ -1,0 +1,1 @@
+"""The container, its launcher and its Slurm step."""

@@ -1,0 +1,182 @@
+"""What was asked for, in the same form for every engine."""
+
+from __future__ import annotations
+
+import os
+
+from hpc_hook.base.data import copy_of, dig
+from hpc_hook.base.hints import Any, Collection, Sequence
+from hpc_hook.edits import Edit, Spec
+from hpc_hook.linux.ids import Caller, IdMap, outside
+from hpc_hook.linux.paths import clean_path, is_within
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from hpc_hook.linux.inroot import Root
+
+
+class Mount:
+    def __init__(self, entry: dict[str, Any]) -> None:
+        self.destination = clean_path(entry["destination"])
+        self.source: str = entry.get("source") or ""
+        self.options: list[str] = entry.get("options") or []
+        self.is_bind = entry.get("type") == "bind" or bool({"bind", "rbind"} & {*self.options})
+        self.kind: str = "bind" if self.is_bind else entry.get("type") or ""
+        # One of the container's own files, such as its /dev/shm, that podman, CRI-O or Docker made.
+        self.is_engines = "/userdata/" in self.source or self.source.endswith("/mounts/shm")
+
+
+class Namespace:
+    """Exactly one holds: it is the container's own, it is the host's, or it is joined."""
+
+    def __init__(self, entry: dict[str, str] | None) -> None:
+        self.is_hosts = entry is None
+        self.joined = (entry or {}).get("path") or ""  # The path of the one that it joins.
+        self.is_own = not (self.is_hosts or self.joined)
+
+
+class Engine:
+    """How an engine differs from the others. Rules ask about these traits, never the name."""
+
+    def __init__(
+        self,
+        name: str,
+        can: Collection[str],
+        per_task: bool = True,
+        own_user_namespace: bool = False,
+        has_own_nvidia_hook: bool = False,
+        injectors: Sequence[str] = (),
+        time_limit: int = 600,
+        has_runtime: bool = False,
+    ) -> None:
+        self.name = name
+        # The kinds of spec edit that it applies, and the stages at which it runs goals.
+        self.can = can
+        # False where one container serves all of a step's tasks on the node.
+        self.per_task = per_task
+        # Whether the caller's user namespace was made for this container alone.
+        self.own_user_namespace = own_user_namespace
+        # Whether NVIDIA's variables mean what they do to the engine's own hook, as in enroot, and
+        # not what they do to the toolkit's. config.toml then does not apply.
+        self.has_own_nvidia_hook = has_own_nvidia_hook
+        # GPU hooks outside the spec that it is going to run.
+        self.injectors = injectors
+        # Seconds that a goal may wait for another program.
+        self.time_limit = time_limit
+        # These four hold where an OCI runtime reads the spec after us.
+        self.closes_descriptors = has_runtime  # All but the standard three.
+        self.spec_is_first_hand = has_runtime  # And not our description, nor past editing.
+        self.makes_device_files = has_runtime
+        self.connects_network = has_runtime
+        # Whether the hook runs as the engine's OCI runtime, where NVIDIA's might have been.
+        self.is_runtime = False
+        # Its own command line, for choices that leave no mark in the spec. It may hold secrets.
+        self.command: Sequence[str] = ()
+
+
+class Container:
+    """A view of an OCI runtime spec. An engine that has no spec describes itself as one."""
+
+    def __init__(
+        self,
+        spec: Spec,
+        engine: Engine,
+        caller: Caller,
+        launcher: dict[str, str] | None = None,
+        bundle: str = "/",
+    ) -> None:
+        self.spec = spec
+        self.asked = self  # As it was before any rule's edit.
+        self.planned: list[str] = []  # The kinds of the earlier rules' edits.
+        self.engine = engine
+        self.caller = caller
+        # The environment of whoever started it. Empty under a daemon. The image cannot write it.
+        self.launcher = launcher or {}
+        self.bundle = bundle
+        self.rootfs: str = os.path.join(bundle, dig(spec, "root", "path") or "rootfs")
+        pairs = (entry.partition("=") for entry in dig(spec, "process", "env") or ())
+        # The image writes this, so no mount source, program or level may come from it.
+        self.env: dict[str, str] = {name: value for name, _, value in pairs}
+        self.mounts = [Mount(entry) for entry in spec.get("mounts") or ()]
+        self.annotations: dict[str, str] = spec.get("annotations") or {}
+        self._namespaces = {
+            entry["type"]: entry for entry in dig(spec, "linux", "namespaces") or ()
+        }
+        self.devices: list[str] = [entry["path"] for entry in dig(spec, "linux", "devices") or ()]
+        self.uid: int = dig(spec, "process", "user", "uid") or 0
+        self.gid: int = dig(spec, "process", "user", "gid") or 0
+
+    def after(self, edits: Sequence[Edit]) -> Container:
+        spec = copy_of(self.spec)
+        for edit in edits:
+            edit.apply(spec)
+        edited = Container(spec, self.engine, self.caller, self.launcher, self.bundle)
+        edited.asked = self.asked
+        edited.planned = [*self.planned, *(edit.kind for edit in edits)]
+        return edited
+
+    def image(self) -> Root | None:
+        """The root filesystem, without its mounts under an OCI engine. None if it is not here."""
+        from hpc_hook.linux.inroot import Root
+
+        try:
+            return Root(self.rootfs)
+        except OSError:
+            return None
+
+    def namespace(self, kind: str) -> Namespace:
+        """`kind` is the spec's word, such as "pid" or "network"."""
+        return Namespace(self._namespaces.get(kind))
+
+    def joined_namespaces(self) -> list[str]:
+        """The kinds of those that it joins by a path."""
+        return [kind for kind in self._namespaces if self.namespace(kind).joined]
+
+    def mount_at(self, path: str) -> Mount | None:
+        mount = self.mount_holding(path)
+        return mount if mount and mount.destination == path else None
+
+    def mount_holding(self, path: str) -> Mount | None:
+        """The mount through which a path is seen: a later one covers an earlier one."""
+        return next((m for m in reversed(self.mounts) if is_within(path, m.destination)), None)
+
+    def host_path(self, path: str) -> str | None:
+        """Where on the host a path of the container lies, if a bind mount shows it."""
+        mount = self.mount_holding(path)
+        if mount is None or not mount.is_bind:
+            return None
+        inside = os.path.relpath(path, mount.destination)
+        return os.path.normpath(os.path.join(self.bundle, mount.source, inside))
+
+    def capabilities(self, which: str) -> list[str]:
+        return dig(self.spec, "process", "capabilities", which) or []
+
+    def hooks(self, *stages: str) -> list[dict[str, Any]]:
+        return [hook for stage in stages for hook in dig(self.spec, "hooks", stage) or ()]
+
+    @property
+    def in_user_namespace(self) -> bool:
+        return self.caller.rootless or not self.namespace("user").is_hosts
+
+    @property
+    def own_user_namespace(self) -> bool:
+        """Whether other containers of the same job are outside this one's user namespace."""
+        return self.engine.own_user_namespace or self.namespace("user").is_own
+
+    @property
+    def host_uid(self) -> int | None:
+        """The process's uid as the host sees it, or None if it has none."""
+        return self._on_host(self.uid, "uidMappings", self.caller.uid_map)
+
+    @property
+    def host_gid(self) -> int | None:
+        return self.gid_on_host(self.gid)
+
+    def gid_on_host(self, gid: int) -> int | None:
+        return self._on_host(gid, "gidMappings", self.caller.gid_map)
+
+    def _on_host(self, number: int, field: str, outer: IdMap) -> int | None:
+        ranges = dig(self.spec, "linux", field) or ()
+        inner = [(entry["containerID"], entry["hostID"], entry["size"]) for entry in ranges]
+        middle = outside(number, inner) if inner else number
+        return None if middle is None else outside(middle, outer)

@@ -1,0 +1,35 @@
+"""What a distributed job's variables say of how its processes find each other."""
+
+from __future__ import annotations
+
+from hpc_hook.base.variables import number
+from hpc_hook.job.container import Container
+from hpc_hook.job.slurm import Step
+
+NCCL_INTERFACE, GLOO_INTERFACE = "NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME"
+ADDRESS_VARIABLES = ("MASTER_ADDR", "VLLM_HOST_IP")
+INTERFACE_VARIABLES = (NCCL_INTERFACE, GLOO_INTERFACE, "TP_SOCKET_IFNAME")
+
+
+def job_environment(container: Container) -> dict[str, str]:
+    """Tasks that share one container bring the launcher's variables into it."""
+    return container.env if container.engine.per_task else {**container.launcher, **container.env}
+
+
+def declares_nodes(env: dict[str, str]) -> bool:
+    """Whether the job's own variables say that it has several nodes."""
+    world, local = number(env, "WORLD_SIZE"), number(env, "LOCAL_WORLD_SIZE")
+    return number(env, "NNODES", "PET_NNODES") > 1 or bool(world and local and world > local)
+
+
+def spans_nodes(env: dict[str, str], step: Step) -> bool:
+    return step.nodes > 1 or declares_nodes(env)
+
+
+def is_handmade(container: Container) -> bool:
+    """Whether it joins a network namespace that no engine made, as after `ip netns add`."""
+    path = container.namespace("network").joined
+    if not path or any(key.startswith("io.kubernetes.pod") for key in container.annotations):
+        return False
+    engines = ("/proc/", "/docker/netns/", "/netns/netns-", "/netns/cni-")
+    return not any(part in path for part in engines)

@@ -1,0 +1,46 @@
+"""Repairs that a container's SELinux label would defeat. The hook never lifts a label itself."""
+
+from __future__ import annotations
+
+from hpc_hook.base.data import dig
+from hpc_hook.base.hints import Iterator
+from hpc_hook.diagnosis.causes.labels import SELINUX_LABEL_CONFINES as cause
+from hpc_hook.findings import Finding, Severity
+from hpc_hook.host import Host, selinux
+from hpc_hook.job.container import Container
+
+DEVICES_BOOLEAN = "container_use_devices"
+# The second opens only the type of NVIDIA's device nodes.
+GPU_BOOLEANS = (DEVICES_BOOLEAN, "container_use_xserver_devices")
+_UNCONFINED = ("spc_t", "unconfined_t", "container_runtime_t")
+
+
+def for_gpus(container: Container, host: Host) -> Iterator[Finding]:
+    """For a container that gets GPUs."""
+    if not (label := _confining_label(container, host)):
+        return
+    if not any(selinux.boolean(host, name) for name in GPU_BOOLEANS):
+        found = f"it may not open GPU devices while the boolean {DEVICES_BOOLEAN} is off"
+        otherwise = f"; (admin) or run `setsebool -P {DEVICES_BOOLEAN} on`"
+        yield _finding("warning", label, found, otherwise)
+
+
+def for_ranks(
+    container: Container, host: Host, severity: Severity, everything: bool
+) -> Iterator[Finding]:
+    """For a container that gets a PMIx step's folders, or with `everything` the host's pids too."""
+    if label := _confining_label(container, host):
+        shared = " and the host's processes and /dev/shm" if everything else ""
+        yield _finding(severity, label, f"the step's PMIx folders{shared} lack that label")
+
+
+def _confining_label(container: Container, host: Host) -> str | None:
+    label: str = dig(container.spec, "process", "selinuxLabel") or ""
+    if not label or any(f":{kind}:" in f"{label}:" for kind in _UNCONFINED):
+        return None
+    return None if selinux.mode(host) == "permissive" else label
+
+
+def _finding(severity: Severity, label: str, found: str, otherwise: str = "") -> Finding:
+    evidence = (f"the container runs as {label}", found)
+    return cause.finding(severity, *evidence, remedy=cause.remedy + otherwise)

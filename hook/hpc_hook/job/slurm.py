@@ -1,0 +1,59 @@
+"""The Slurm step that a launcher's environment describes."""
+
+from __future__ import annotations
+
+from hpc_hook.base.variables import number
+from hpc_hook.host import Host
+from hpc_hook.host import slurm_job as job
+
+# Slurm gives the batch script and salloc's interactive step the highest numbers.
+_FIRST_SPECIAL_STEP = 0xFFFFFFF0
+_STEP_VARIABLES = ("SLURM_STEP_", "SLURM_STEPID", "SLURMD_TRES_BIND")
+_SLURM_NAMESPACE = "slurm.pmix."
+
+
+class Step:
+    """Outside Slurm, `job` and `step` are empty. In a batch script, only `step` is."""
+
+    def __init__(self, launcher: dict[str, str]) -> None:
+        get = launcher.get
+        self.job = get("SLURM_JOB_ID") or get("SLURM_JOBID") or ""
+        self.step = get("SLURM_STEP_ID") or get("SLURM_STEPID") or ""
+        self.nodes = number(launcher, "SLURM_STEP_NUM_NODES", "SLURM_JOB_NUM_NODES", otherwise=1)
+        self.tasks = number(launcher, "SLURM_STEP_NUM_TASKS", otherwise=1)
+        # Slurm's name for this node. Empty in a shell of salloc's that no slurmd has started.
+        self.node = get("SLURMD_NODENAME", "") if self.job else ""
+        # Whether it holds all that the job has on this node.
+        self.is_whole_job = (
+            number(launcher, "SLURM_STEP_ID", "SLURM_STEPID") >= _FIRST_SPECIAL_STEP
+            if self.step
+            else "SLURM_STEP_GPUS" not in launcher
+        )
+        # Any other step inherits the batch script's SLURM_JOB_GPUS, which describes another node.
+        gpus = get("SLURM_JOB_GPUS" if self.is_whole_job else "SLURM_STEP_GPUS", "")
+        # Where tasks are bound to GPUs these are one task's, though the count stays the step's.
+        self.gpus = [gpu for gpu in gpus.split(",") if gpu]
+        # Whether Slurm has started the launcher here, or gave it GPUs here.
+        self.is_on_node = bool(self.node or self.gpus)
+        binds = "SLURMD_TRES_BIND" in launcher and not self.is_whole_job
+        counted = number(launcher, "SLURM_GPUS_ON_NODE", otherwise=0 if binds else len(self.gpus))
+        self.gpu_count = counted if self.gpus else 0
+        self.knows_all_gpus = self.gpu_count == len(self.gpus)
+        self.tasks_have_same_gpus = self.knows_all_gpus and (not binds or self.gpu_count == 1)
+
+
+def without_inherited(launcher: dict[str, str], host: Host) -> dict[str, str]:
+    """Drop the variables of another step, which `sbatch` and `srun` hand on from inside one."""
+    step = Step(launcher)
+    ancestor = job.ancestor(host) if step.step and not step.is_whole_job else None
+    stale: tuple[str, ...] = _STEP_VARIABLES if ancestor and ancestor["is_batch"] else ()
+    namespace = launcher.get("PMIX_NAMESPACE", "")
+    if step.job and namespace.startswith(_SLURM_NAMESPACE):
+        named = namespace.removeprefix(_SLURM_NAMESPACE).split(".")
+        is_other = named[0] != step.job or (step.step and named[1:2] != [step.step])
+        # A heterogeneous step's namespace names its first component.
+        if stale or (is_other and "SLURM_HET_SIZE" not in launcher):
+            stale += ("PMIX_",)
+    # PMIX_MCA_* are the user's own settings.
+    kept = (name for name in launcher if not name.startswith(stale) or name.startswith("PMIX_MCA_"))
+    return {name: launcher[name] for name in kept} if stale else launcher

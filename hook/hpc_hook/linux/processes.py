@@ -1,0 +1,96 @@
+"""Read single processes from /proc."""
+
+from __future__ import annotations
+
+import os
+
+from hpc_hook.linux.files import MIB, list_optional, read_optional
+
+_PF_FORKNOEXEC = 0x40
+
+
+class Status:
+    """A line of /proc/PID/stat. With `pid`, `started` tells a process from any later one."""
+
+    def __init__(self, line: str) -> None:
+        head, _, tail = line.rpartition(")")
+        pid, _, self.name = head.partition(" (")
+        fields = tail.split()
+        self.pid, self.parent, self.group, self.session = map(int, (pid, *fields[1:4]))
+        self.has_waited = fields[8] != "0"  # For a child, whose page faults it then counts.
+        self.is_runnable = fields[0] == "R"
+        self.started = int(fields[19])
+        # A main thread that has ended shows as a zombie while the others go on.
+        self.ended = fields[0] in "ZX" and int(fields[17]) <= 1
+        self.forked = bool(int(fields[6]) & _PF_FORKNOEXEC)  # And it has run no program since.
+        # Where code and stack begin. A fork keeps both; exec draws new ones. None: hidden from us.
+        self.layout = (fields[23], fields[25]) if fields[25] != "0" else None
+
+
+def status_of(pid: int) -> Status | None:
+    line = read_optional(f"/proc/{pid}/stat")
+    return Status(line) if line else None
+
+
+def is_running(pid: int, started: int) -> bool:
+    status = status_of(pid)
+    return status is not None and status.started == started and not status.ended
+
+
+def all_pids() -> list[int]:
+    return sorted(int(name) for name in list_optional("/proc") if name.isdecimal())
+
+
+def _status_line(pid: int, key: str) -> list[str]:
+    text = read_optional(f"/proc/{pid}/status") or ""
+    return text.partition(f"\n{key}:")[2].partition("\n")[0].split()
+
+
+def uid_of(pid: int) -> int | None:
+    return next(map(int, _status_line(pid, "Uid")), None)
+
+
+def is_init(pid: int) -> bool:
+    """Whether it is the first process of a PID namespace."""
+    return pid == 1 or _status_line(pid, "NSpid")[-1:] == ["1"]
+
+
+def open_files(pid: int) -> dict[int, str]:
+    """By descriptor. Empty for a process that we may not look into."""
+    files = {}
+    for name in list_optional(f"/proc/{pid}/fd"):
+        try:
+            files[int(name)] = os.readlink(f"/proc/{pid}/fd/{name}")
+        except PermissionError:
+            break
+        except OSError:
+            pass  # Closed since the listing.
+    return files
+
+
+def open_flags(pid: int, descriptor: int) -> int:
+    """The flags that a descriptor was opened with, or -1 once it is closed."""
+    info = read_optional(f"/proc/{pid}/fdinfo/{descriptor}") or ""
+    return int("".join(info.partition("flags:")[2].split()[:1]) or "-1", 8)
+
+
+def environment_of(pid: int) -> dict[str, str]:
+    entries = (read_optional(f"/proc/{pid}/environ", 8 * MIB) or "").split("\0")
+    return {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
+
+
+def cgroups(pid: int) -> list[str]:
+    return (read_optional(f"/proc/{pid}/cgroup") or "").split("\n")
+
+
+def is_service(pid: int) -> bool:
+    """Whether systemd runs it as a service, other than one that starts people's programs."""
+    units = (line for line in cgroups(pid) if line.endswith(".service"))
+    shared = set(cgroups(os.getpid())) | set(cgroups(1))
+    return any(not ("slurm" in unit or "ssh" in unit or unit in shared) for unit in units)
+
+
+def identity(pid: int) -> str | None:
+    """What tells a process from a later one with the same number."""
+    status = status_of(pid)
+    return f"{pid}@{status.started}" if status else None

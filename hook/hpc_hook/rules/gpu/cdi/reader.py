@@ -1,0 +1,99 @@
+"""A spec file as validated plain data.
+
+The result goes into the cache and into snapshots, so mounts and device nodes are shortened: each
+has `path`, and `source` only where the host's path differs. A mount has its `options` as one
+string, and a `type` only if it is not a bind mount.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from hpc_hook.base import jsontext
+from hpc_hook.base.documents import Document, read_yaml, validate
+from hpc_hook.base.errors import InputError
+from hpc_hook.base.schemas import Schema
+from hpc_hook.linux.paths import clean_path
+from hpc_hook.rules.gpu.cdi import Edits, Spec, schema, unusable
+
+
+def read_spec(data: bytes, path: str) -> Spec:
+    """A fault is part of the result, since it must cost no other spec its devices."""
+    kind = ""
+    try:
+        document = _parse(data, path)
+        value = document.value = _as_engines_read(document.value, schema.SPEC)
+        kind = str(value.get("kind", "")) if isinstance(value, dict) else ""
+        if isinstance(value, dict) and isinstance(value.get("cdiVersion"), str):
+            value["cdiVersion"] = value["cdiVersion"].removeprefix("v")
+        validate(document, schema.SPEC)
+        devices = _devices(document)
+    except InputError as error:
+        return unusable(path, str(error), kind)
+    edits = _shortened(value.get("containerEdits", {}))
+    spec: Spec = {"path": path, "kind": kind, "devices": devices, "edits": edits, "fault": ""}
+    spec["version"] = value["cdiVersion"]
+    return spec
+
+
+def _parse(data: bytes, path: str) -> Document:
+    if path.endswith(".json"):
+        document = Document(jsontext.loads(data, path), path)
+    else:
+        document = read_yaml(data, path, like_go=True)
+    if document.value is None:
+        raise InputError(f"{path}: the file holds no spec")
+    return document
+
+
+def _as_engines_read(value: Any, form: Schema) -> Any:
+    """Go ignores the case of keys and null values, and takes a bare `name: 0` as text."""
+    if isinstance(value, dict) and "properties" in form:
+        fields = form["properties"]
+        spelling = {name.lower(): name for name in fields}
+        named = {spelling.get(str(k).lower(), str(k)): v for k, v in value.items() if v is not None}
+        return {key: _as_engines_read(item, fields.get(key, {})) for key, item in named.items()}
+    if isinstance(value, list) and "items" in form:
+        return [_as_engines_read(item, form["items"]) for item in value]
+    if isinstance(value, (int, float)) and form.get("type") == "string":
+        return f"{value:g}" if isinstance(value, float) else str(value).lower()
+    return value
+
+
+def _devices(document: Document) -> dict[str, Edits]:
+    devices: dict[str, Edits] = {}
+    for position, device in enumerate(document.value["devices"]):
+        if device["name"] in devices:
+            place = document.locate(("devices", position, "name"))
+            raise InputError(f"{place}: the device {device['name']!r} appears twice")
+        devices[device["name"]] = _shortened(device["containerEdits"])
+    return devices
+
+
+def _shortened(edits: dict[str, Any]) -> Edits:
+    mounts = [_mount(mount) for mount in edits.get("mounts", ())]
+    nodes = [_node(node) for node in edits.get("deviceNodes", ())]
+    merged = {**edits, "mounts": mounts, "deviceNodes": nodes}
+    return {key: value for key, value in merged.items() if value}
+
+
+def _paths(path: str, source: str) -> dict[str, Any]:
+    path = clean_path(path)
+    return {"path": path} if source in ("", path) else {"path": path, "source": source}
+
+
+def _mount(mount: dict[str, Any]) -> dict[str, Any]:
+    options, kind = mount.get("options", []), mount.get("type", "")
+    short = _paths(mount["containerPath"], mount["hostPath"])
+    if {"bind", "rbind"}.isdisjoint(options):
+        if kind in ("", "bind", "none"):
+            options = [*options, "bind"]  # runc goes by the option alone.
+        else:
+            short["type"] = kind
+    return {**short, "options": ",".join(options)}
+
+
+def _node(node: dict[str, Any]) -> dict[str, Any]:
+    usual = {("type", ""), ("permissions", ""), ("permissions", "rwm")}
+    rest = {k: v for k, v in node.items() if k not in ("path", "hostPath") and (k, v) not in usual}
+    return {**_paths(node["path"], node.get("hostPath", "")), **rest}

@@ -1,0 +1,63 @@
+"""A failure of nvidia-container-cli as cause, evidence and remedy."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+
+from hpc_hook.diagnosis.explain import explain_text
+from hpc_hook.findings import Finding
+from hpc_hook.host import Host, nvidia, procfs, toolkit
+from hpc_hook.linux.programs import Outcome
+from hpc_hook.rules.gpu.causes import GPU_DELEGATE_TIMEOUT
+from hpc_hook.rules.gpu.causes_cli import GPU_DELEGATE_CRASHED, GPU_DELEGATE_FAILED
+
+_QUOTED_LINES, _QUOTED_WIDTH = 4, 500
+_LOG_LINE = re.compile(r"([IWE])\d{4} [\d:.]+ \d+ [\w.]+:\d+\] |-- WARNING, the following logs")
+
+
+def diagnose(outcome: Outcome, program: str, seconds: int, host: Host | None = None) -> Finding:
+    host = host or Host()
+    lines = _complaints(outcome.output)[-_QUOTED_LINES:]
+    if outcome.status is None:
+        finding = GPU_DELEGATE_TIMEOUT.finding("error")
+        lines.append(f"{program} was ended after {seconds} s")
+    elif outcome.status < 0:
+        finding = GPU_DELEGATE_CRASHED.finding("error")
+        name = signal.strsignal(-outcome.status)
+        lines.append(f"{program} was ended by signal {-outcome.status} ({name})")
+    else:
+        finding = _likeliest("\n".join(lines), host)
+        lines = lines or [f"{program} ended with status {outcome.status} and said nothing"]
+    finding.severity = "error"
+    finding.evidence = [*_node_facts(finding.id, host), *(line[:_QUOTED_WIDTH] for line in lines)]
+    return finding
+
+
+def _complaints(output: str) -> list[str]:
+    """The output without the running commentary of a debug log, which goes on after an error."""
+    marked = ((_LOG_LINE.match(line), line) for line in output.splitlines() if line.strip())
+    return [line for log, line in marked if not log or log[1] == "E"]
+
+
+def _likeliest(output: str, host: Host) -> Finding:
+    """Where one message has several causes, the node can rule some out."""
+    ruled_out = set() if procfs.hidepid(host) else {"proc-hidepid"}
+    candidates = [finding for finding in explain_text(output) if finding.id not in ruled_out]
+    return candidates[0] if candidates else GPU_DELEGATE_FAILED.finding("error")
+
+
+def _node_facts(cause: str, host: Host) -> list[str]:
+    module, library, tool = nvidia.driver_version(host), nvidia.library(host), toolkit.cli(host)
+    facts = [
+        f"kernel module {module}" if module else "no NVIDIA kernel module",
+        os.path.basename(library) if library else "no libnvidia-ml.so.1",
+        f"{toolkit.CLI} {tool['version']}" if tool and tool["version"] else "",
+        f"hidepid={procfs.hidepid(host)}" if cause == "proc-hidepid" else "",
+    ]
+    lines = [f"node {os.uname().nodename}: {', '.join(filter(None, facts))}"]
+    if cause == "unknown-gpu-device":
+        usable = [g for g in nvidia.gpus(host) if g["node"] not in nvidia.denied_nodes(host)]
+        lines += [f"usable here: {n} {gpu['uuid'] or gpu['node']}" for n, gpu in enumerate(usable)]
+    return lines

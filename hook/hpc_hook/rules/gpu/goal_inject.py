@@ -1,0 +1,39 @@
+"""Run nvidia-container-cli, and explain it if it fails."""
+
+from __future__ import annotations
+
+import os
+
+from hpc_hook.base.hints import Iterator
+from hpc_hook.base.text import printable
+from hpc_hook.findings import Finding
+from hpc_hook.host import Host, nvidia
+from hpc_hook.host.toolkit import search_path
+from hpc_hook.job.created import Created
+from hpc_hook.linux.programs import run
+from hpc_hook.rules.gpu.causes import NO_GPU_ON_NODE
+
+
+def apply(
+    created: Created, argv: list[str], env: dict[str, str], seconds: int, optional: bool = False
+) -> Iterator[Finding]:
+    skipped = [f"--no-{daemon}" for daemon in created.notes.get("skipped-sockets", ())]
+    process = [] if created.joined else [f"--pid={created.pid}"]
+    if created.joined and not any(flag.startswith("--user") for flag in argv):
+        argv = [argv[0], "--user", *argv[1:]]  # The user that it would become has no id here.
+    root = next((flag[7:] for flag in argv if flag.startswith("--root=")), "")
+    inherited = {**created.stock_env, "PATH": search_path(root, created.stock_env.get("PATH", ""))}
+    outcome = run([*argv, *skipped, *process, created.rootfs], seconds, inherited | env)
+    if "--debug=/dev/stderr" in argv:
+        os.write(2, "\n".join(map(printable, outcome.output.split("\n"))).encode())
+    if outcome.status != 0:
+        from hpc_hook.rules.gpu.failures import diagnose
+
+        finding = diagnose(outcome, argv[0], seconds)
+        yield _as_warning(finding) if optional else finding
+
+
+def _as_warning(finding: Finding) -> Finding:
+    if nvidia.is_gpu_node(Host()):
+        return finding.as_warning()
+    return NO_GPU_ON_NODE.finding("warning", *finding.evidence)

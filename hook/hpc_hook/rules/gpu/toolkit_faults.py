@@ -1,0 +1,26 @@
+"""What in NVIDIA's config.toml keeps the hook from serving GPU requests."""
+
+from __future__ import annotations
+
+from hpc_hook.base.hints import Any
+from hpc_hook.findings import Finding
+from hpc_hook.host import Host, toolkit
+from hpc_hook.rules.gpu.causes import TOOLKIT_CONFIG_INVALID
+
+
+def config_faults(host: Host) -> list[Finding]:
+    """Name the faults for `install` and `doctor`, before a job meets them."""
+    config = toolkit.config(host)
+    fault = config.get(toolkit.FAULT) or unsafe_ldconfig(config)
+    return [TOOLKIT_CONFIG_INVALID.finding("warning", fault)] if fault else []
+
+
+def unsafe_ldconfig(config: dict[str, Any]) -> str | None:
+    """Say why the `ldconfig` setting is refused, if it is."""
+    ldconfig = config.get("nvidia-container-cli.ldconfig") or "@"
+    if ldconfig[0] == "@" or config.get("features.allow-ldconfig-from-container"):
+        return None
+    return (
+        f"ldconfig = {ldconfig!r} would run the image's program; write '@{ldconfig}' for the"
+        " host's, or set features.allow-ldconfig-from-container"
+    )

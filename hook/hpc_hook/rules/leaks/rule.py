@@ -1,0 +1,89 @@
+"""Plan the rule `leaks` for one container."""
+
+from __future__ import annotations
+
+from hpc_hook.base.data import dig
+from hpc_hook.base.text import at_most
+from hpc_hook.config import FIX, FULL
+from hpc_hook.edits import UNLIMITED, Goal, SetRlimit
+from hpc_hook.job.scope import asks_for_gpu
+from hpc_hook.job.slurm import Step
+from hpc_hook.plan import Container, Host, Settings, Steps
+from hpc_hook.rules.leaks import facts as leftovers
+from hpc_hook.rules.leaks import mark
+from hpc_hook.rules.leaks.causes import LEAK_CLEANUP_UNAVAILABLE, LEAKED_GPU_WORKERS
+
+_LOCKS = "RLIMIT_LOCKS"
+
+
+class WatchContainer(Goal):
+    def __init__(self, reason: str, grace: float, job: str) -> None:
+        super().__init__("watch-container", reason, grace=grace, job=job)
+
+
+class MarkProcesses(Goal):
+    def __init__(self, reason: str, job: str) -> None:
+        super().__init__("mark-processes", reason, job=job)
+
+
+class EndLeftovers(Goal):
+    def __init__(self, reason: str, grace: float) -> None:
+        super().__init__("end-leftovers", reason, stage="poststop", grace=grace)
+
+
+def plan(container: Container, host: Host, settings: Settings) -> Steps:
+    step = Step(container.launcher)
+    has_gpus = bool(step.gpus) or asks_for_gpu(container, host)
+    if has_gpus:
+        yield from _report_earlier_runs(container, host, step)
+    job = step.job if step.node else ""
+    # The kernel ends everything in a PID namespace with its first process. Where another rule has
+    # taken that namespace away, the clean-up stands in for it.
+    needed_level = FIX if container.asked.namespace("pid").is_own else FULL
+    if not container.namespace("pid").is_own and settings.level >= needed_level:
+        yield from _clean_up(container, settings.options["grace"], job)
+    elif has_gpus and job and _can_name_job(container, host):
+        reason = f"`reap` can tell that the container is job {job}'s, should it outlive the job"
+        yield SetRlimit(_LOCKS, mark.of_job(job), UNLIMITED, reason)
+
+
+def _limits_locks(container: Container) -> bool:
+    return any(limit["type"] == _LOCKS for limit in dig(container.spec, "process", "rlimits") or ())
+
+
+def _can_name_job(container: Container, host: Host) -> bool:
+    """An OCI engine hands the container none of the job's variables, and leaves the step."""
+    is_settable = SetRlimit.kind in container.engine.can and not _limits_locks(container)
+    return is_settable and leftovers.has_unlimited_locks(host)
+
+
+def _report_earlier_runs(container: Container, host: Host, step: Step) -> Steps:
+    leaks = leftovers.noted(host)
+    # From a user namespace that was made for this container, no other process can be looked into.
+    if container.engine.per_task and not container.engine.own_user_namespace:
+        leaks = leaks + leftovers.found(host)
+    if not leaks:
+        return
+    from hpc_hook.rules.leaks import verdicts
+
+    lines = {leak["pid"]: verdicts.describe(leak) for leak in leaks}
+    held = {node for leak in leaks for node in leak["nodes"]}
+    ours = not step.gpus or held & {"/dev/kfd", *(f"/dev/nvidia{gpu}" for gpu in step.gpus)}
+    remedy = "(user) end your own with `hpc-hook reap --kill`; (admin) as root it ends them all"
+    evidence = at_most(verdicts.MAX_LISTED, list(lines.values()))
+    yield LEAKED_GPU_WORKERS.finding("warning" if ours else "info", *evidence, remedy=remedy)
+
+
+def _clean_up(container: Container, grace: float, job: str) -> Steps:
+    reason = "what the container leaves running is ended"
+    if not container.engine.per_task:
+        evidence = "no process stands for the whole step, so the clean-up is the Slurm epilog's"
+        yield LEAK_CLEANUP_UNAVAILABLE.finding("info", evidence)
+    elif _limits_locks(container):
+        yield mark.no_room()  # The runtime would set it over the mark.
+    elif container.engine.own_user_namespace:
+        yield WatchContainer(reason, grace=grace, job=job)
+    else:
+        if "poststop" in container.engine.can:
+            yield MarkProcesses("the container's processes can be told from others", job=job)
+        yield EndLeftovers(reason, grace=grace)

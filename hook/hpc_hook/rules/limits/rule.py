@@ -1,0 +1,131 @@
+"""Plan the rule `limits` for one container."""
+
+from __future__ import annotations
+
+from hpc_hook.base.data import dig
+from hpc_hook.base.variables import number
+from hpc_hook.config import FIX
+from hpc_hook.edits import UNLIMITED, AddMount, Edit, Goal, SetRlimit
+from hpc_hook.job import distributed
+from hpc_hook.job.container import Mount
+from hpc_hook.job.slurm import Step
+from hpc_hook.linux.files import MIB
+from hpc_hook.linux.paths import is_within
+from hpc_hook.plan import Container, Host, Repair, Settings, Steps
+from hpc_hook.rules.limits import causes
+from hpc_hook.rules.limits import facts as limits
+
+DEFAULT_SHM = 64 * MIB
+ENOUGH_MEMLOCK = 1024 * MIB
+_DEFAULT_BYTES = (DEFAULT_SHM, 65_536_000)  # podman reads its "65536k" as thousands.
+_DEFAULT_OPTIONS = ("size=65536k", "size=67108864", "size=64m")
+_MEMLOCK = "RLIMIT_MEMLOCK"
+
+
+class GrowShm(Goal):
+    def __init__(self, reason: str, source: str, size: int) -> None:
+        super().__init__("grow-shm", reason, source=source, size=size)
+
+
+class RaiseMemlock(Goal):
+    def __init__(self, reason: str, limit: int) -> None:
+        super().__init__("raise-memlock", reason, limit=limit)
+
+
+def plan(container: Container, host: Host, settings: Settings) -> Steps:
+    if mount := container.mount_at("/dev/shm"):
+        yield from _shm(container, host, mount, settings.options["shm_percent"])
+    lockable, highest = _memlock(container, host)
+    if lockable < highest:
+        yield _raise_memlock(container, highest)
+        lockable = highest if settings.level >= FIX else lockable
+    env = distributed.job_environment(container)
+    if distributed.spans_nodes(env, Step(container.launcher)) and env.get("NCCL_IB_DISABLE") != "1":
+        yield from _rdma(container, host, env, lockable)
+
+
+def _shm(container: Container, host: Host, mount: Mount, percent: int) -> Steps:
+    if not _has_default_size(mount, host):
+        return
+    evidence = "/dev/shm has the engine's default size of 64 MB"
+    size = int(_memory_limit(container, host) * percent) // 100 // MIB * MIB
+    if mount.is_bind and container.namespace("ipc").joined:
+        yield causes.SHM_TOO_SMALL.finding("info", f"{evidence}, and is a pod's or shared")
+    elif size > DEFAULT_SHM:
+        yield Repair(causes.SHM_TOO_SMALL.finding("warning", evidence), _grow(mount, size))
+
+
+def _has_default_size(mount: Mount, host: Host) -> bool:
+    if mount.is_bind:
+        # Only an engine's own is looked at: a user's volume may be on a file server that hangs.
+        return mount.is_engines and limits.filesystem_size(host, mount.source) in _DEFAULT_BYTES
+    sizes = [option.lower() for option in mount.options if option.startswith("size=")]
+    return mount.kind == "tmpfs" and bool(sizes) and sizes[-1] in _DEFAULT_OPTIONS
+
+
+def _memory_limit(container: Container, host: Host) -> int:
+    """The least of the node's, the container's and the job's. 0 if none is known."""
+    launcher = container.launcher
+    per_cpu = number(launcher, "SLURM_MEM_PER_CPU")
+    cpus = number(launcher, "SLURM_CPUS_ON_NODE")
+    job = number(launcher, "SLURM_MEM_PER_NODE") or per_cpu * cpus
+    own = dig(container.spec, "linux", "resources", "memory", "limit")
+    return min((n for n in (limits.memory(host), own, job * MIB) if n and n > 0), default=0)
+
+
+def _grow(mount: Mount, size: int) -> Edit:
+    reason = f"/dev/shm holds {size // MIB} MiB"
+    if mount.is_bind:
+        return GrowShm(reason, source=mount.source, size=size)
+    options = [option for option in mount.options if not option.startswith("size=")]
+    return AddMount("/dev/shm", mount.source, "tmpfs", [*options, f"size={size}"], reason)
+
+
+def _memlock(container: Container, host: Host) -> tuple[int, int]:
+    """What the container would get, and the most that it can get without failing to start."""
+    for limit in dig(container.spec, "process", "rlimits") or ():
+        if limit["type"] == _MEMLOCK:
+            return limit["soft"], limit["soft"]  # The user's choice, or the admin's.
+    inherited = limits.memlock(host)
+    if inherited is None:
+        return UNLIMITED, UNLIMITED
+    if not container.engine.per_task:
+        return inherited["soft"], inherited["soft"]  # The tasks do not descend from this process.
+    # A runtime may set limits from inside a new user namespace, where nobody can raise a hard one.
+    highest = (
+        inherited["hard"] if not container.namespace("user").is_hosts else inherited["highest"]
+    )
+    return inherited["soft"], highest
+
+
+def _raise_memlock(container: Container, limit: int) -> Edit:
+    reason = "RDMA and GPU libraries can lock as much memory as the runtime can allow"
+    if SetRlimit.kind in container.engine.can:
+        return SetRlimit(_MEMLOCK, limit, limit, reason)
+    return RaiseMemlock(reason, limit=limit)
+
+
+def _rdma(container: Container, host: Host, env: dict[str, str], lockable: int) -> Steps:
+    nodes = limits.rdma_nodes(host)
+    if not nodes:
+        return
+    if not _has_rdma(container, env):
+        evidence = f"the job has several nodes, and the container lacks {' '.join(nodes[:4])}"
+        yield causes.RDMA_DEVICES_MISSING.finding("warning", evidence)
+    # The kernel honours the capability only outside a user namespace.
+    exempt = "CAP_IPC_LOCK" in container.capabilities("effective")
+    if exempt and not container.in_user_namespace:
+        return
+    if lockable < ENOUGH_MEMLOCK:
+        evidence = f"the container may lock {lockable // 1024} KiB"
+        yield causes.MEMLOCK_TOO_LOW.finding("warning", evidence)
+
+
+def _has_rdma(container: Container, env: dict[str, str]) -> bool:
+    paths = [*container.devices, *(mount.destination for mount in container.mounts)]
+    return (
+        any(is_within(path, limits.RDMA_FOLDER) for path in paths)
+        or container.host_path(limits.RDMA_FOLDER) == limits.RDMA_FOLDER
+        # enroot's own hook, which runs later, mounts them for this variable.
+        or env.get("MELLANOX_VISIBLE_DEVICES", "none") not in ("", "none", "void")
+    )

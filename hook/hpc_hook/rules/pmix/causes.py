@@ -1,0 +1,78 @@
+"""MPI start-up under PMIx and PMI."""
+
+from hpc_hook.findings import Cause
+
+PMIX_UID_MISMATCH = Cause(
+    "pmix-uid-mismatch",
+    "the PMIx server expects the job's uid, and the container reports another",
+    "(user) run as your own uid: `--userns=keep-id` for podman, `--no-container-remap-root` for "
+    "pyxis, no `--root` or `--fakeroot` elsewhere",
+)
+PMIX_SERVER_UNREACHABLE = Cause(
+    "pmix-server-unreachable",
+    "the MPI library cannot reach the launcher's PMIx or PMI server",
+    "(user) start with a type from `srun --mpi=list` that the image's MPI supports, and give the "
+    "container the host's network and the PMIX_* and SLURM_* variables",
+)
+PMIX_NOT_ASKED_FOR = Cause(
+    "pmix-not-asked-for",
+    "a step of one task did not ask for PMIx, so its MPI programs run without the launcher",
+    "(user) if the program needs Slurm's PMIx server, set HPC_HOOK_PMIX=fix for srun",
+)
+PMIX_PSEC_MUNGE_MISSING = Cause(
+    "pmix-psec-munge-missing",
+    "the PMIx server asks for munge, which the container's PMIx cannot use",
+    "(user) set PMIX_MCA_psec=native, or build the image's PMIx with munge and bind /run/munge",
+)
+PMIX_GDS_SHARED_MEMORY = Cause(
+    "pmix-gds-shared-memory",
+    "the PMIx client cannot use the server's shared-memory store",
+    "(user) set PMIX_MCA_gds=hash",
+)
+PMIX_VERSION_MISMATCH = Cause(
+    "pmix-version-mismatch",
+    "the PMIx builds of the launcher and the container do not understand each other",
+    "(user) set PMIX_MCA_gds=hash, and use an image whose PMIx matches a version in `srun "
+    "--mpi=list`; (admin) install the same PMIx build on every node",
+)
+PMIX_APPDIR_UNUSABLE = Cause(
+    "pmix-appdir-unusable",
+    "the step's PMIx folder (spmix_appdir) is missing or cannot be written",
+    "(user) bind the folder, or a writable /tmp, into the container; (admin) point TmpFS in "
+    "slurm.conf at a writable folder that is local to each node",
+)
+PMI2_DESCRIPTOR_MISSING = Cause(
+    "pmi2-descriptor-missing",
+    "the descriptor that PMI_FD names is not open in the container",
+    "(user) use `srun --mpi=pmix`, or move the descriptor to 3, set PMI_FD=3 and add "
+    "`--preserve-fds=1` to podman",
+)
+MPI_SHARED_MEMORY_OFF = Cause(
+    "mpi-shared-memory-off",
+    "ranks on one node cannot share memory, so they talk over the network, which is slower",
+    "(user) set HPC_HOOK_PMIX=full for the launcher, or add `--pid=host --ipc=host` to podman",
+)
+MPI_RANKS_SHARE_PID = Cause(
+    "mpi-ranks-share-pid",
+    "ranks on one node have the same pid, which crashes Open MPI's shared memory",
+    "(user) set HPC_HOOK_PMIX=full for the launcher, add `--pid=host --ipc=host` to podman, or "
+    "leave vader and sm out of OMPI_MCA_btl",
+)
+MPI_SINGLE_COPY_PROBE_DENIED = Cause(
+    "mpi-single-copy-probe-denied",
+    "seccomp denies the call with which Open MPI 5 probes for single copy, so it copies twice",
+    "(user) set HPC_HOOK_PMIX=full for the launcher, or add `--cap-add=SYS_PTRACE` to podman",
+)
+SHARED_PIDS_WITHOUT_CGROUP = Cause(
+    "shared-pids-without-cgroup",
+    "a rootless container has the host's pids and no cgroup, so runc warns that it cannot end all "
+    "of its processes",
+    "(user) use `podman --runtime crun`, or HPC_HOOK_PMIX=fix and no `--pid=host`; (admin) "
+    "delegate cgroups to users",
+)
+SLURM_PMIX_UNUSABLE = Cause(
+    "slurm-pmix-unusable",
+    "Slurm cannot load PMIx on this node, so `srun --mpi=pmix` fails",
+    "(admin) install Slurm's PMIx plugin and the libpmix that it was built for; some builds open "
+    "libpmix.so, which is in the development package",
+)

@@ -1,0 +1,134 @@
+"""What a rank needs to find the launcher's server: variables, folders and a security module."""
+
+from __future__ import annotations
+
+import os
+
+from hpc_hook.base.hints import Iterator
+from hpc_hook.edits import AddMount, SetEnv
+from hpc_hook.host import launchers, paths
+from hpc_hook.linux.paths import clean_path, is_within
+from hpc_hook.plan import Container, Host, Steps
+from hpc_hook.preload.request import Preload
+from hpc_hook.rules.pmix import causes
+from hpc_hook.rules.pmix.launch import Launch, is_forwarded
+from hpc_hook.rules.pmix.mount_points import has_room
+
+_BIND = ("rbind", "rprivate", "nosuid", "nodev")
+_MUNGE_SOCKETS = ("/run/munge/munge.socket.2", "/var/run/munge/munge.socket.2")
+# Open MPI 4 looks for a server only if it has these. Slurm's others include secrets, and make
+# frameworks such as Lightning take over the launch.
+_FROM_SLURM = ("SLURM_JOBID", "SLURM_STEP_ID", "SLURM_NODELIST")
+# With those alone, an mpirun in the container would look for an allocation, and for srun.
+_IGNORE_SLURM = {
+    f"{program}_MCA_{framework}": "^slurm"
+    for program in ("OMPI", "PRTE")
+    for framework in ("ras", "plm")
+}
+
+
+def forward(container: Container, launch: Launch) -> Steps:
+    """Where one container serves several tasks, each of them keeps its own environment."""
+    if not launch.per_task:
+        return
+    names = [name for name in launch.env if is_forwarded(name, launch.by_slurm)]
+    names += [name for name in _FROM_SLURM if launch.by_slurm and name in launch.env]
+    variables = {name: launch.env[name] for name in sorted(names) if name not in container.env}
+    if "SLURM_JOBID" in variables:
+        variables |= launch.unset(_IGNORE_SLURM)
+    if variables:
+        yield SetEnv(variables, "the MPI library finds the launcher's PMIx server")
+
+
+def spare_inner_launcher(container: Container, host: Host, launch: Launch, level: int) -> Steps:
+    """For a container that gets the variables unasked, and the library for no other reason."""
+    preload = Preload(container, host, level)
+    if preload.obstacle is None:
+        reason = "the ranks of an MPICH mpiexec in the container do not see the step's PMIx"
+        yield from preload.edits(reason, namespace=launch.family)
+
+
+def choose_security(container: Container, launch: Launch, has_job_ids: bool) -> Steps:
+    """A client that is offered munge and lacks the module, or the socket, complains or hangs."""
+    offered = launch.env.get("PMIX_SECURITY_MODE", "native").split(",")
+    if "munge" not in offered or launch.chosen("PMIX_MCA_psec") is not None:
+        return
+    has_munge = any(container.host_path(path) for path in _MUNGE_SOCKETS)
+    if "native" in offered and (has_job_ids or not has_munge):
+        yield SetEnv({"PMIX_MCA_psec": "native"}, "every PMIx build has this security module")
+    elif not has_munge and "none" not in offered:
+        remedy = "(user) bind /run/munge, and use an image whose PMIx has the munge module"
+        found = "the server offers munge alone, and the container lacks its socket"
+        yield causes.PMIX_PSEC_MUNGE_MISSING.finding(launch.severity, found, remedy=remedy)
+
+
+def show_folders(container: Container, host: Host, launch: Launch) -> Steps:
+    store = clean_path(launch.env.get("PMIX_SERVER_TMPDIR", "/"))
+    mount = _mount_of(container, host, launch, store, "the PMIx server's folder")
+    if mount:
+        yield from _cover_spool(container, launch, store)
+        yield mount
+    is_usable = mount or (container.host_path(store) == store and _may_enter(container, launch))
+    if not is_usable and (variables := launch.unset({"PMIX_MCA_gds": "hash"})):
+        yield SetEnv(variables, "the server's shared-memory store is out of reach")
+    others = dict.fromkeys(launch.sockets, "the PMIx server's socket")
+    if appdir := _appdir(host, launch):
+        others[appdir] = "the step's session folder"
+    for path, what in others.items():
+        if mount and is_within(clean_path(path), store):
+            continue
+        if other := _mount_of(container, host, launch, clean_path(path), what):
+            yield other
+
+
+def _may_enter(container: Container, launch: Launch) -> bool:
+    """The job's folders are closed to other ids, such as the subuid of `podman run --user`."""
+    return container.host_uid in (launch.uid, 0)
+
+
+def _mount_of(
+    container: Container, host: Host, launch: Launch, path: str, what: str
+) -> AddMount | None:
+    source, entry = paths.resolved(host, path), paths.entry(host, path)
+    if source is None or entry is None or not _may_enter(container, launch):
+        return None
+    # In a user namespace the job's files show as the caller's.
+    owner = container.caller.uid if container.caller.rootless else launch.uid
+    # Root owns the spool and /tmp too, but those are open to others.
+    for_others = 0o007 if launch.uid == 0 else 0o002
+    is_private = entry["kind"] == "folder" and not entry["mode"] & for_others
+    if entry["uid"] != owner or not (is_private or entry["kind"] == "socket"):
+        return None
+    mount = AddMount(path, source, "bind", _BIND, f"the ranks use {what}")
+    return mount if has_room(container, path) else None
+
+
+def _cover_spool(container: Container, launch: Launch, store: str) -> Steps:
+    """Or a root filesystem that is used again would gain an empty folder with every step."""
+    spool = os.path.dirname(store)
+    if not launch.by_slurm or spool.count("/") < 2 or container.mount_holding(spool):
+        return
+    image = container.image()
+    folder = image.find(spool) if image else None
+    if folder is None or (os.access(folder.path, os.R_OK) and not os.listdir(folder.path)):
+        options = ("nosuid", "nodev", "mode=755", "size=64k")
+        yield AddMount(spool, "tmpfs", "tmpfs", options, "the next mount leaves no trace")
+
+
+def _appdir(host: Host, launch: Launch) -> str | None:
+    """No variable names it."""
+    if not launch.by_slurm:
+        return None
+    step = f"{launch.step.job}.{launch.step.step}"
+    names = (f"spmix_appdir_{launch.uid}_{step}", f"spmix_appdir_{step}")
+    candidates = (f"{base}/{name}" for base in _temporary_folders(host, launch) for name in names)
+    return next((path for path in candidates if paths.entry(host, path)), None)
+
+
+def _temporary_folders(host: Host, launch: Launch) -> Iterator[str]:
+    yield from filter(None, (launch.env.get("SLURM_PMIX_TMPDIR"), "/tmp"))
+    conf = launchers.conf_path(host, launch.env)
+    node = launch.env.get("SLURMD_NODENAME", "")
+    for path, key in ((f"{os.path.dirname(conf)}/mpi.conf", "pmixclitmpdirbase"), (conf, "tmpfs")):
+        if folder := (launchers.slurm_settings(host, path) or {}).get(key):
+            yield folder.replace("%n", node).replace("%h", node)

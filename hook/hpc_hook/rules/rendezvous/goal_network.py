@@ -1,0 +1,117 @@
+"""Look at a container's own network namespace, once the engine has set it up."""
+
+from __future__ import annotations
+
+import os
+
+from hpc_hook.base.hints import Any, Callable, Iterator
+from hpc_hook.findings import Finding, from_plain, to_plain
+from hpc_hook.host import Host
+from hpc_hook.job.created import Created
+from hpc_hook.linux.files import write_atomically
+from hpc_hook.linux.inroot import Root
+from hpc_hook.linux.namespaces import call_inside
+from hpc_hook.rules.rendezvous import causes, faults, hosts, interfaces
+
+_NAME_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyz0123456789-_.")
+
+
+def apply(
+    created: Created,
+    env: dict[str, str],
+    name: str,
+    spans: bool,
+    may_come_later: bool,
+    repair: bool,
+) -> Iterator[Finding]:
+    node = Host()
+    known = (
+        _inside(created, "mnt", lambda: hosts.in_root(Root(created.rootfs)))
+        if env or name
+        else None
+    )
+    spans = spans or faults.master_is_remote(node, env, known)
+    # Its own name needs no DNS, even where the repair below has yet to add it.
+    looked_at = {key: value for key, value in env.items() if value != name}
+
+    def look() -> object:
+        findings, addresses = _look(looked_at, known, spans, may_come_later, repair)
+        return to_plain(findings), addresses
+
+    findings, addresses = _inside(created, "net", look)
+    yield from from_plain(findings)
+    if may_come_later and not addresses and (env or spans):
+        yield causes.NETWORK_NOT_CHECKED.finding("info", "the container has only lo so far")
+    if spans and addresses:
+        yield from _behind_bridge(node, addresses)
+    if name and known is not None and (addresses or not may_come_later):
+        advertised = spans and bool(addresses) and "GLOO_SOCKET_IFNAME" not in env
+        yield from _host_name(created, name, known, addresses, advertised, repair)
+
+
+def _inside(created: Created, kind: str, work: Callable[[], Any]) -> Any:
+    return work() if created.joined else call_inside(created.pid, kind, work)
+
+
+def _look(
+    env: dict[str, str], known: str | None, spans: bool, may_come_later: bool, repair: bool
+) -> tuple[list[Finding], list[str]]:
+    findings, network = [], Host()
+    if down := faults.loopback(network):
+        findings.append(_raise_loopback(down) if repair else down)
+        network = Host()
+    addresses = faults.outward(network)
+    if addresses or not may_come_later:
+        findings += faults.variables(network, env, known, spans)
+        unreachable = causes.RENDEZVOUS_ADDRESS_UNREACHABLE
+        if spans and not addresses and unreachable.id not in [f.id for f in findings]:
+            evidence = "the job has several nodes, and the container has no interface but lo"
+            findings.append(faults.fault(unreachable, network, evidence))
+    return findings, addresses
+
+
+def _raise_loopback(finding: Finding) -> Finding:
+    from pyroute2 import NetlinkError
+
+    from hpc_hook.linux import netlink
+
+    try:
+        netlink.raise_loopback()
+    except NetlinkError:
+        return finding  # The namespace belongs to another user.
+    return finding.as_repaired()
+
+
+def _behind_bridge(node: Host, addresses: list[str]) -> Iterator[Finding]:
+    ways = [interfaces.leading_to(node, address) or "" for address in addresses]
+    if all(map(interfaces.is_engine_bridge, ways)):
+        evidence = f"the container's address {addresses[0]} is behind the node's bridge {ways[0]}"
+        yield faults.fault(causes.BRIDGE_ADDRESS_ADVERTISED, node, evidence)
+
+
+def _host_name(
+    created: Created, name: str, known: str, addresses: list[str], advertised: bool, repair: bool
+) -> Iterator[Finding]:
+    address = hosts.look_up(known, name)
+    if address is None:
+        finding = causes.HOSTNAME_UNRESOLVABLE.finding("warning", f"/etc/hosts lacks {name}")
+        if repair and set(name.lower()) <= _NAME_CHARACTERS:
+            line = f"{addresses[0] if addresses else '127.0.0.1'} {name}\n"
+            if _inside(created, "mnt", lambda: _cover_hosts(created, f"{known.rstrip()}\n{line}")):
+                finding = finding.as_repaired()
+        yield finding
+    elif advertised and hosts.is_loopback(address):
+        yield causes.HOSTNAME_LOOPBACK.finding("warning", f"/etc/hosts maps {name} to {address}")
+
+
+def _cover_hosts(created: Created, text: str) -> bool:
+    """With a copy: the file itself is the image's, the engine's or the node's."""
+    from hpc_hook.linux import mounts
+
+    copy = os.path.join(created.scratch, ".hpc-hook-hosts")
+    try:
+        write_atomically(copy, text.encode(errors="surrogateescape"))
+        mounts.bind(copy, Root(created.rootfs), hosts.PATH)
+    except OSError:
+        return False  # For example, a read-only image without the file.
+    return True

@@ -1,0 +1,188 @@
+"""The rendezvous rule's work, for a container that shows signs of a distributed job."""
+
+from __future__ import annotations
+
+from hpc_hook.base.errors import InputError
+from hpc_hook.config import FIX, FULL
+from hpc_hook.edits import Goal, SetEnv
+from hpc_hook.findings import Finding, Severity
+from hpc_hook.host import netns
+from hpc_hook.job import distributed
+from hpc_hook.job.distributed import GLOO_INTERFACE, NCCL_INTERFACE
+from hpc_hook.job.scope import asks_for_gpu
+from hpc_hook.job.slurm import Step
+from hpc_hook.plan import Container, Host, Repair, Settings, Steps
+from hpc_hook.rules.rendezvous import causes, faults, hosts, interfaces
+
+_SIZES = ("WORLD_SIZE", "LOCAL_WORLD_SIZE", "NNODES", "PET_NNODES", "RANK", "NODE_RANK")
+_READ = (*distributed.ADDRESS_VARIABLES, *distributed.INTERFACE_VARIABLES, *_SIZES)
+_MAX_VALUE = 1024
+
+
+class CheckNetwork(Goal):
+    def __init__(
+        self,
+        reason: str,
+        stage: str,
+        env: dict[str, str],
+        name: str,
+        spans: bool,
+        may_come_later: bool,
+        repair: bool,
+    ) -> None:
+        super().__init__(
+            "check-network",
+            reason,
+            stage=stage,
+            changes=repair,
+            env=env,
+            name=name,
+            spans=spans,
+            may_come_later=may_come_later,
+            repair=repair,
+        )
+
+
+def plan(container: Container, host: Host, settings: Settings) -> Steps:
+    return Rendezvous(container, host, settings).plan()
+
+
+class Rendezvous:
+    def __init__(self, container: Container, host: Host, settings: Settings) -> None:
+        self.container = container
+        self.host = host
+        self.settings = settings
+        self.step = Step(container.launcher)
+        self.given = distributed.job_environment(container)
+        # These may travel in a goal, whose size is limited.
+        self.env = {n: self.given[n] for n in _READ if 0 < len(self.given.get(n, "")) < _MAX_VALUE}
+        self.spans = distributed.spans_nodes(self.env, self.step)
+        network = container.namespace("network")
+        self.private = not netns.is_ours(host, network.joined) if network.joined else network.is_own
+
+    def plan(self) -> Steps:
+        if self.settings.level >= FULL and self.step.step.isdecimal() and self.step.job.isdecimal():
+            yield from self._set_variables()
+        if self.private:
+            yield from self._in_private_network()
+        elif netns.links(self.host):
+            yield from self._in_host_network()
+
+    def _set_variables(self) -> Steps:
+        from hpc_hook.rules.rendezvous import variables
+
+        alone = self.private and self.step.nodes == 1
+        try:
+            master = "127.0.0.1" if alone else variables.master(self.container, self.host)
+        except InputError as error:
+            master = ""
+            yield causes.RENDEZVOUS_MASTER_UNKNOWN.finding("warning", str(error))
+        port = variables.port(self.step, self.settings.options["ports"])
+        wanted = {
+            "MASTER_ADDR": master,
+            "MASTER_PORT": str(port),
+            **variables.ranks(self.container, self.step),
+        }
+        if not self.private:
+            chosen = self.env.get("MASTER_ADDR") or self.container.launcher.get("MASTER_ADDR")
+            wanted |= variables.socket_interfaces(self.host, self._interface(chosen or master))
+        # What the user exported is their choice too, though most engines leave it outside.
+        values = {n: self.container.launcher.get(n) or value for n, value in wanted.items()}
+        if new := {n: value for n, value in values.items() if value and n not in self.given}:
+            self.env |= {name: value for name, value in new.items() if name in _READ}
+            yield SetEnv(new, "the step's tasks can meet without a launcher script")
+
+    def _interface(self, master: str) -> str | None:
+        configured: str | None = self.settings.options["interface"]
+        if configured in interfaces.usable(self.host):
+            return configured
+        launched_from = self.container.launcher.get("SLURM_LAUNCH_NODE_IPADDR", "")
+        known = netns.hosts_file(self.host, hosts.PATH)
+        peers = (master, netns.node_name(self.host), launched_from)
+        return interfaces.for_cluster(self.host, (hosts.look_up(known, peer) for peer in peers))
+
+    def _in_host_network(self) -> Steps:
+        if finding := faults.loopback(self.host):
+            yield finding
+        known = hosts.seen_by(self.container, self.host)
+        spans = self.spans or faults.master_is_remote(self.host, self.env, known)
+        yield from faults.variables(self.host, self.env, known, spans)
+        if spans and GLOO_INTERFACE not in {*self.env, *self.given}:
+            yield from self._guide_gloo(known)
+        if spans and NCCL_INTERFACE not in self.env and asks_for_gpu(self.container, self.host):
+            picked = interfaces.nccl_default(interfaces.usable(self.host))
+            if bridges := list(filter(interfaces.is_engine_bridge, picked)):
+                evidence = f"{NCCL_INTERFACE} is not set, so NCCL would use {', '.join(bridges)}"
+                yield faults.fault(causes.WRONG_SOCKET_INTERFACE, self.host, evidence)
+
+    def _guide_gloo(self, known: str | None) -> Steps:
+        """Gloo offers its peers the host name's address, and loopback if that is not its own."""
+        finding = self._host_name_fault(known)
+        if finding and (interface := self._interface(self.env.get("MASTER_ADDR", ""))):
+            reason = "Gloo listens where other nodes can reach it"
+            yield Repair(finding, SetEnv({GLOO_INTERFACE: interface}, reason))
+        elif finding:
+            yield finding
+
+    def _host_name_fault(self, known: str | None) -> Finding | None:
+        name = hosts.host_name(self.container, self.host)
+        if known is None or not name:
+            return None
+        address = hosts.look_up(known, name)
+        if address is None:
+            if name == netns.node_name(self.host):
+                return None  # DNS may well know it.
+            return causes.HOSTNAME_UNRESOLVABLE.finding("warning", f"/etc/hosts lacks {name}")
+        evidence = f"/etc/hosts maps {name} to {address}"
+        if hosts.is_loopback(address):
+            return causes.HOSTNAME_LOOPBACK.finding("warning", evidence)
+        if (path := netns.path_to(self.host, address)) and not path["local"]:
+            return causes.HOSTNAME_UNRESOLVABLE.finding("warning", f"{evidence}, not to this node")
+        return None
+
+    def _in_private_network(self) -> Steps:
+        container = self.container
+        # Tasks that only share a step, and never talk, need no way to each other.
+        talks = bool(self.env) or asks_for_gpu(container, self.host)
+        if self._splits_ranks():
+            evidence = "each task's container has a network of its own, and its own loopback"
+            yield causes.RENDEZVOUS_ADDRESS_UNREACHABLE.finding("warning", evidence)
+        if self._is_engines_network() and container.caller.rootless:
+            if self.spans:
+                evidence = "a rootless container's network lies behind slirp4netns or pasta"
+                severity: Severity = "warning" if talks else "info"
+                yield causes.BRIDGE_ADDRESS_ADVERTISED.finding(severity, evidence)
+            if not container.namespace("network").joined:
+                return  # It is attached after all hooks, so there is nothing to look at.
+        repair = self.settings.level >= FIX
+        yield CheckNetwork(
+            "the container's network can carry the job's rendezvous",
+            "createRuntime" if "createRuntime" in container.engine.can else "prestart",
+            env=self.env,
+            name=hosts.host_name(container, self.host) if self.env or self.spans else "",
+            spans=self.spans and talks,
+            may_come_later=self._may_come_later(),
+            repair=repair,
+        )
+
+    def _splits_ranks(self) -> bool:
+        ours = "MASTER_ADDR" in self.env and "MASTER_ADDR" not in self.given
+        crowded = self.step.nodes == 1 < self.step.tasks and self.container.engine.per_task
+        return ours and crowded and not distributed.is_handmade(self.container)
+
+    def _is_engines_network(self) -> bool:
+        """An engine that is going to connect the container gives it a resolv.conf."""
+        container = self.container
+        has_resolver = container.mount_at("/etc/resolv.conf") is not None
+        by_engine = container.engine.connects_network and not distributed.is_handmade(container)
+        return has_resolver and by_engine
+
+    def _may_come_later(self) -> bool:
+        """Docker's older releases connect a container in a hook; its newer ones after all hooks."""
+        if self.container.namespace("network").joined or self.container.engine.own_user_namespace:
+            return False
+        if "createRuntime" not in self.container.engine.can:
+            return True
+        hooks = self.container.hooks("prestart")
+        by_hook = any("libnetwork-setkey" in (hook.get("args") or ()) for hook in hooks)
+        return self._is_engines_network() and not by_hook

@@ -1,0 +1,79 @@
+"""A rule stands on its own: it can fail, or be deleted, and the others work as before."""
+
+import importlib
+import inspect
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import builders as b
+import hpc_hook
+from hpc_hook import rules
+from hpc_hook.edits import Goal, SetEnv
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+GPU_JOB = b.spec("NVIDIA_VISIBLE_DEVICES=all")
+
+
+def raises(container, host, settings):
+    yield SetEnv({"HALF": "done"}, "the first half of a repair")
+    raise KeyError("the second half")
+
+
+def misspells(container, host, settings):
+    yield Goal("grow-shmm", "no module reaches this")
+
+
+@pytest.mark.parametrize("plan", [raises, misspells])
+def test_a_rule_that_fails_loses_only_its_own_edits(monkeypatch, plan):
+    sound = b.plan_of(b.container(GPU_JOB), b.gpu_host())
+    monkeypatch.setattr(rules.load("proc.rule"), "plan", plan)
+    broken = b.plan_of(b.container(GPU_JOB), b.gpu_host())
+    assert (broken.edits, broken.edited.spec) == (sound.edits, sound.edited.spec)
+    (failure,) = [finding for finding in broken.findings if finding.id == "hook-failed"]
+    assert (failure.severity, failure.rule) == ("warning", "proc")
+    assert failure.evidence[0].startswith("rule proc: ")
+
+
+def test_each_edit_names_its_rule():
+    plan = b.plan_of(b.container(GPU_JOB), b.gpu_host())
+    named = {edit.kind: edit.to_json()["rule"] for edit in plan.edits}
+    assert named == {"socket-target": "sockets", "inject-gpus": "gpu"}
+
+
+def test_each_goals_type_has_the_data_that_its_module_takes():
+    rules.parts("")
+    importlib.import_module("hpc_hook.preload.request")
+    kinds = set()
+    for planned in Goal.__subclasses__():
+        goal = planned(**dict.fromkeys(inspect.signature(planned).parameters))
+        taken = inspect.signature(rules.module(rules.GOALS[goal.kind]).apply).parameters
+        assert list(goal.data) == list(taken)[1:]
+        kinds.add(goal.kind)
+    assert kinds == set(rules.GOALS)
+
+
+@pytest.mark.parametrize("name", ["rendezvous", "ptrace"])
+def test_the_hook_works_without_a_rules_folder(tmp_path, name):
+    package = tmp_path / "hpc_hook"
+    shutil.copytree(Path(hpc_hook.__file__).parent, package)
+    shutil.rmtree(package / "rules" / name)
+    listed = package / "rules/__init__.py"
+    listed.write_text("".join(line for line in listed.open() if name not in line))
+
+    def run(*arguments, stdin=""):
+        command = [sys.executable, "-m", "hpc_hook", *map(str, arguments), "--json"]
+        done = subprocess.run(command, cwd=tmp_path, input=stdin, capture_output=True, text=True)
+        assert (done.stderr, done.returncode < 2) == ("", True)
+        return json.loads(done.stdout)
+
+    plan = run("plan", EXAMPLES / "job.json", "--host", EXAMPLES / "node-8gpu.json")
+    assert plan["edits"][-1]["kind"] == "inject-gpus"
+    assert "hook-failed" not in [finding["id"] for finding in plan["findings"]]
+    log = "nvidia-container-cli: initialization error: nvml error: driver not loaded"
+    assert run("explain", stdin=log)["findings"][0]["id"] == "driver-not-loaded"
+    assert ("yama" in json.dumps(run("doctor")["checks"])) == (name != "ptrace")
