@@ -28,7 +28,7 @@ from hpc_hook.install import (
     record,
 )
 from hpc_hook.install.actions import found_engines
-from hpc_hook.install.asking import NoAnswer
+from hpc_hook.install.asking import Failed, NoAnswer
 from hpc_hook.install.tree import Tree
 
 # Of the lines in oci.conf, only these two start a container.
@@ -133,7 +133,14 @@ def _docker(tree: Tree) -> Route:
 
 def _containerd(tree: Tree) -> Route:
     written = containerd.naming_wrapper(tree, list(containerd_conf.files(tree)))
-    settings = containerd_conf.dumped(tree)
+    try:
+        settings = containerd_conf.dumped(tree)
+    except Failed as error:
+        if not written:
+            raise
+        raise Inactive(
+            str(error), f"(admin) correct {written[0]}, or containerd will not start"
+        ) from None
     is_on = not containerd_conf.is_cri_disabled(settings)
     for name in containerd_conf.runtimes(settings) if is_on else ():
         program = str(containerd_conf.option(settings, name, "BinaryName"))

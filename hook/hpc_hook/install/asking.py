@@ -15,6 +15,10 @@ class NoAnswer(Exception):
     """The program is missing, is an image's, or failed."""
 
 
+class Failed(NoAnswer):
+    """It ran, and ended with an error."""
+
+
 def ask(tree: Tree, name: str, *arguments: str, **env: str) -> str:
     """Its standard output, without the warnings that engines print beside it."""
     program = tree.program(name) if tree.is_live else None
@@ -38,5 +42,5 @@ def _output(name: str, program: str, *arguments: str, **env: str) -> str:
         raise NoAnswer(str(error)) from None
     if result.returncode:
         last = result.stderr.strip().rpartition("\n")[2]
-        raise NoAnswer(f"`{' '.join([name, *arguments])}` failed: {last[:300]}")
+        raise Failed(f"`{' '.join([name, *arguments])}` failed: {last[:300]}")
     return result.stdout
