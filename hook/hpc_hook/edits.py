@@ -331,4 +331,31 @@ class SetRlimit(Edit):
         _put(_entries(spec, "process", "rlimits"), "type", limit)
 
 
+class SetPidsLimit(Edit):
+    """Set how many processes and threads the container's cgroup may hold. -1 is no limit."""
+
+    kind = "set-pids-limit"
+
+    def __init__(self, limit: int, reason: str) -> None:
+        self.limit = limit
+        self.reason = reason
+
+    def apply(self, spec: Spec) -> None:
+        _section(spec, "linux", "resources", "pids")["limit"] = self.limit
+
+
+class Annotate(Edit):
+    """Set an annotation that the runtime reads."""
+
+    kind = "annotate"
+
+    def __init__(self, name: str, value: str, reason: str) -> None:
+        self.name = name
+        self.value = value
+        self.reason = reason
+
+    def apply(self, spec: Spec) -> None:
+        _section(spec, "annotations")[self.name] = self.value
+
+
 SPEC_EDITS = frozenset(edit.kind for edit in Edit.__subclasses__() if hasattr(edit, "kind"))

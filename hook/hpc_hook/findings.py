@@ -9,10 +9,14 @@ from hpc_hook.base.text import paint, printable
 Severity = Literal["info", "warning", "error"]
 
 SEVERITIES = ("error", "warning", "info")
+_CERTAIN = "the evidence leaves no other cause"
 
 
 class Finding(Record):
     rule = ""  # The one that found it, if a rule did.
+    # A cause that was read from a log is "certain" or "possible", and a check settles the latter.
+    confidence = ""
+    check = ""
 
     def __init__(
         self,
@@ -73,6 +77,8 @@ def describe(finding: Finding, colour: bool = False) -> str:
     lines = [f"hpc-hook: {head} [{printable(finding.id)}]"]
     for number, evidence in enumerate(finding.evidence):
         lines.append(f"  {'' if number else 'evidence:':<9} {printable(evidence)}")
+    if finding.confidence:
+        lines.append(f"  {finding.confidence + ':':<9} {printable(finding.check or _CERTAIN)}")
     if finding.remedy and not finding.repaired:
         lines.append(f"  remedy:   {printable(finding.remedy)}")
     return "\n".join(lines)

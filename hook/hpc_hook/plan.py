@@ -20,7 +20,7 @@ from hpc_hook.job.slurm import without_inherited
 __all__ = ["Container", "Finding", "Host", "Plan", "Repair", "Settings", "Steps", "make_plan"]
 
 
-Steps = Iterator[Union[Finding, Edit, "Repair"]]
+Steps = Iterator[Union[Finding, Edit, "Repair", "Measured"]]
 
 
 class Repair:
@@ -31,6 +31,14 @@ class Repair:
         self.edits = edits
 
 
+class Measured:
+    """A figure for the report, with which `explain` can later rule a cause out."""
+
+    def __init__(self, name: str, value: int) -> None:
+        self.name = name
+        self.value = value
+
+
 class Plan:
     def __init__(self, container: Container) -> None:
         self.edited = container  # As it is after the edits so far, which later rules see.
@@ -39,6 +47,7 @@ class Plan:
         self.findings: list[Finding] = []
         self.refusals: list[Finding] = []  # The errors of rules at `fix` or above.
         self.edits: list[Edit] = []
+        self.measured: dict[str, int] = {}
 
     def goals(self, *stages: str) -> list[Goal]:
         return [edit for edit in self.edits if isinstance(edit, Goal) and edit.stage in stages]
@@ -68,6 +77,7 @@ def make_plan(container: Container, host: Host, config: Config) -> Plan:
         plan.findings += part.findings
         plan.refusals += part.refusals
         plan.edits += part.edits
+        plan.measured |= part.measured
     # The delegate needs its mount points, and must not be followed by a step that could crash.
     plan.edits.sort(key=lambda edit: edit.kind == INJECT_GPUS)
     return plan
@@ -93,12 +103,14 @@ def _of_rule(name: str, container: Container, host: Host, config: Config) -> Pla
     return part
 
 
-def _take(plan: Plan, step: Finding | Edit | Repair, may_fix: bool) -> None:
+def _take(plan: Plan, step: Finding | Edit | Repair | Measured, may_fix: bool) -> None:
     can = plan.edited.engine.can
     if isinstance(step, Finding):
         plan.findings.append(step)
         if may_fix and step.severity == "error":
             plan.refusals.append(step)
+    elif isinstance(step, Measured):
+        plan.measured[step.name] = step.value
     elif isinstance(step, Repair):
         if may_fix and all(edit.needs() in can for edit in step.edits):
             plan.edits += step.edits

@@ -44,6 +44,7 @@ void renumber_gpus(const char *gpus, char **variables);
 long root_of_tree(bool own_pid_namespace);
 
 void prefer_inner_mpiexec(char **variables);
+void prefer_chosen_interfaces(char **variables);
 
 #define ANYWHERE 0
 /* Whether a file whose name passes the test is mapped at the address. UNSET if /proc cannot tell. */

@@ -11,6 +11,7 @@ __attribute__((constructor)) static void start(int count, char **arguments, char
   if (settings()->ptracer != PTRACER_NONE) grant_in_every_process();
   if (&environ) {
     if (environ) variables = environ;
+    prefer_chosen_interfaces(variables);
     if (*settings()->gpus) renumber_gpus(settings()->gpus, variables);
     if (*settings()->pmix_namespace) prefer_inner_mpiexec(variables);
   }

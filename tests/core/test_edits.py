@@ -29,6 +29,8 @@ any_edit = st.one_of(
     st.builds(edits.JoinHostNamespace, st.sampled_from(["pid", "network"]), why),
     st.builds(edits.MapIds, st.just(5), st.just(5), ROWS, ROWS, why),
     st.builds(edits.AllowSyscalls, calls, why),
+    st.builds(edits.SetPidsLimit, st.just(-1), why),
+    st.builds(edits.Annotate, names, names, why),
     st.builds(edits.AddCapability, st.just("CAP_SYS_PTRACE"), why),
     st.builds(edits.SetRlimit, st.just("RLIMIT_MEMLOCK"), st.integers(0, 2), st.just(9), why),
 )

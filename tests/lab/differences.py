@@ -85,7 +85,7 @@ def adds_mount(difference, edit):
         return not difference.stock and f"/{difference.key.removesuffix('.1')}." in path
     if difference.aspect == "listed":
         return path == f"/dev/nvidia{difference.key}"
-    if difference.aspect == "device":
+    if difference.aspect in ("device", "limit"):
         return difference.key == path
     return difference.aspect == "mount" and bool(difference.hooked) and within(difference.key, path)
 
@@ -93,7 +93,7 @@ def adds_mount(difference, edit):
 def takes_away(difference, path):
     if difference.aspect == "listed":
         return not difference.hooked and path == f"/dev/nvidia{difference.key}"
-    return difference.aspect in ("mount", "device") and within(difference.key, path)
+    return difference.aspect in ("mount", "device", "limit") and within(difference.key, path)
 
 
 def removes_mount(difference, edit):
@@ -111,7 +111,37 @@ def adds_device(difference, edit):
 
 def maps_ids(difference, edit):
     wanted = f"{edit['uid']}:{edit['gid']}"
+    if difference[:2] == ("process", "groups"):
+        return True
     return difference[:2] == ("process", "ids") and difference.hooked == (wanted,)
+
+
+def adds_group(difference, edit):
+    """The group may open device files, and takes none away."""
+    if difference.aspect == "device":
+        return not difference.stock
+    gained = {*difference.hooked} ^ {*difference.stock}
+    return difference[:2] == ("process", "groups") and str(edit["gid"]) in gained
+
+
+def keeps_groups(difference, edit):
+    opens = difference.aspect == "device" and not difference.stock
+    is_group = opens or difference[:2] == ("process", "groups")
+    return is_group and edit["name"] == "run.oci.keep_original_groups"
+
+
+def sets_limit(difference, edit):
+    return difference[:2] == ("limit", edit["type"]) and difference.hooked == (str(edit["soft"]),)
+
+
+def grows_shm(difference, edit):
+    wanted = (str(edit["data"]["size"]),)
+    return difference[:2] == ("limit", "/dev/shm") and difference.hooked == wanted
+
+
+def allows_calls(difference, edit):
+    is_allowed = difference.aspect == "call" and difference.hooked == ("allowed",)
+    return is_allowed and difference.key in edit["names"]
 
 
 def injects(difference, edit):
@@ -165,6 +195,11 @@ EDITS = {
     "remove-device": removes_device,
     "preload": preloads,
     "map-ids": maps_ids,
+    "add-group": adds_group,
+    "annotate": keeps_groups,
+    "set-rlimit": sets_limit,
+    "grow-shm": grows_shm,
+    "allow-syscalls": allows_calls,
     "inject-gpus": injects,
     "socket-target": prepares_socket,
 }

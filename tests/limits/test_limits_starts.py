@@ -42,14 +42,15 @@ def test_exec_and_a_joining_container_share_the_grown_shm(node):
     node.must("podman rm -f -t0 first", user=True)
 
 
-def test_a_pods_shm_stays(node):
+def test_a_pods_default_shm_grows_for_all_its_members(node):
     env = {"HPC_HOOK": "on"}
     node.write("/opt/infra/pause", "#!/bin/sh\nexec sleep 600\n", 0o755)
     node.must(f"tar -c -C {IMAGE} . -C /opt/infra pause | podman import - infra", user=True)
     infra = "--infra-image=localhost/infra --infra-command=/pause"
     node.must(f"podman pod create --name pod --network=none {infra}", user=True, env=env)
     output = node.must(f"podman run --rm --pod pod lab {SIZE}", user=True, env=env)
-    assert mib(output) <= 64
+    assert mib(output) > 200
+    assert mib(node.must(f"podman run --rm --pod pod lab {SIZE}", user=True)) == mib(output)
     node.must("podman pod rm -f -t0 pod", user=True)
 
 

@@ -25,6 +25,16 @@ def candidates(words: list[str], env: dict[str, str], rootless: bool) -> list[st
     return paths.get(name) or [name]
 
 
+def is_crun(words: list[str], env: dict[str, str], rootless: bool) -> bool:
+    """Whether podman is going to run crun, which it prefers on cgroup v2 unless told otherwise."""
+    from hpc_hook.linux.programs import which
+
+    texts = [read_optional(path) or "" for path in _config_files(env, rootless)]
+    if name := _flag(words) or cached("podman-default-runtime", texts, lambda: _read(texts))[0]:
+        return name.rpartition("/")[2] == "crun"
+    return bool(which("crun")) and read_optional("/sys/fs/cgroup/cgroup.controllers") is not None
+
+
 def _flag(words: list[str]) -> str:
     for word, following in zip(words, [*words[1:], ""]):
         if word == "--runtime":

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from hpc_hook.base.data import copy_of, dig
-from hpc_hook.base.hints import Any, Collection, Sequence
+from hpc_hook.base.hints import Any, Callable, Collection, Sequence
 from hpc_hook.edits import Edit, Spec
 from hpc_hook.linux.ids import Caller, IdMap, outside
 from hpc_hook.linux.paths import clean_path, is_within
@@ -72,6 +72,8 @@ class Engine:
         self.is_runtime = False
         # Its own command line, for choices that leave no mark in the spec. It may hold secrets.
         self.command: Sequence[str] = ()
+        # Whether its runtime can leave a rootless container the user's groups. Slow to find out.
+        self.can_keep_groups: Callable[[], bool] = lambda: False
 
 
 class Container:

@@ -157,6 +157,7 @@ def begin(plan: Plan, config: Config, container_id: str) -> Report:
         "refused": bool(plan.refusals) and not plan.dry_run,
         "findings": to_plain(plan.findings),
         "edits": [edit.to_json() for edit in plan.edits],
+        "measured": plan.measured,
     }
     return Report(fields, config.reports["folder"], config.reports["keep"])
 

@@ -9,6 +9,9 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <sys/resource.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static void put(const char *aspect, const char *key, const char *value)
@@ -51,6 +54,29 @@ static void put_library(const char *name)
         put("library", name, dlsym(library, "standin_version"));
 }
 
+static void put_number(const char *aspect, const char *key, unsigned long long number)
+{
+    char text[32];
+    sprintf(text, "%llu", number);
+    put(aspect, key, text);
+}
+
+static void put_limits(void)
+{
+    struct rlimit files;
+    struct statvfs shm;
+    gid_t groups[64];
+    int mode;
+    getrlimit(RLIMIT_NOFILE, &files);
+    put_number("limit", "RLIMIT_NOFILE", files.rlim_cur);
+    if (!statvfs("/dev/shm", &shm))
+        put_number("limit", "/dev/shm", shm.f_blocks * shm.f_frsize);
+    for (int left = getgroups(64, groups); left > 0; left--)
+        put_number("process", "groups", groups[left - 1]);
+    int failed = syscall(SYS_get_mempolicy, &mode, 0, 0, 0, 0);
+    put("call", "get_mempolicy", failed && errno == EPERM ? "denied" : "allowed");
+}
+
 int main(int count, char **arguments)
 {
     char text[256];
@@ -72,6 +98,7 @@ int main(int count, char **arguments)
     sprintf(text, "%u:%u", geteuid(), getegid());
     put("process", "ids", text);
     put("process", "folder", getcwd(text, sizeof text) ? text : "");
+    put_limits();
     fflush(stdout);
     if (count < 2)
         return 0;

@@ -1,3 +1,3 @@
-"""Enough shared memory, enough locked memory, and the RDMA devices for a job of several nodes."""
+"""Lift the engine's defaults that a GPU or MPI job would not meet outside a container."""
 
 OPTIONS = {"shm_percent": {"type": "integer", "minimum": 1, "maximum": 100, "default": 50}}

@@ -1,4 +1,4 @@
-"""Shared memory, locked memory and RDMA."""
+"""An engine's limits, and RDMA."""
 
 from hpc_hook.findings import Cause
 
@@ -14,6 +14,35 @@ MEMLOCK_TOO_LOW = Cause(
     "(user) add `--ulimit memlock=-1:-1` or `--cap-add=IPC_LOCK`; (admin) set "
     "LimitMEMLOCK=infinity for slurmd and the engine, and PropagateResourceLimitsExcept=MEMLOCK "
     "in slurm.conf",
+)
+PIDS_LIMIT_TOO_LOW = Cause(
+    "pids-limit-too-low",
+    "the container may not start as many processes and threads as the job needs",
+    "(user) add `--pids-limit=-1`, and check `ulimit -u`; (admin) in Kubernetes raise the "
+    "kubelet's podPidsLimit",
+)
+NOFILE_TOO_LOW = Cause(
+    "nofile-too-low",
+    "the limit on open files is too low for the job",
+    "(user) add `--ulimit nofile=$(ulimit -Hn)`; under enroot and pyxis run `ulimit -n hard` "
+    "before the start; (admin) raise LimitNOFILE for slurmd and the engine",
+)
+UID_HAS_NO_NAME = Cause(
+    "uid-has-no-name",
+    "the container's uid is not in its /etc/passwd, and a program asks for the user's name",
+    "(user) add `-e USER=$(id -un)`, which is enough for Python; for other programs add `-v "
+    "/etc/passwd:/etc/passwd:ro`, or add the uid to the image",
+)
+DEVICE_GROUP_MISSING = Cause(
+    "device-group-missing",
+    "the container's user lacks the group that may open the GPU's device files",
+    "(user) add `--group-add $(stat -c %g /dev/kfd)`, with the path of the GPU's device file; "
+    "rootless, start with `podman --runtime crun run --group-add keep-groups`",
+)
+NUMA_CALLS_DENIED = Cause(
+    "numa-calls-denied",
+    "the seccomp profile keeps the job from placing its memory near its GPU",
+    "(user) add `--cap-add=SYS_NICE`",
 )
 RDMA_DEVICES_MISSING = Cause(
     "rdma-devices-missing",

@@ -8,7 +8,7 @@ import resource
 from hpc_hook.base.hints import TypedDict
 from hpc_hook.edits import UNLIMITED
 from hpc_hook.host import Host, fact
-from hpc_hook.linux.files import list_optional
+from hpc_hook.linux.files import MIB, list_optional, read_optional
 
 
 class Memlock(TypedDict):
@@ -17,6 +17,13 @@ class Memlock(TypedDict):
     highest: int  # What this process, and so a runtime beside it, may raise both to.
 
 
+class Limit(TypedDict):
+    soft: int
+    hard: int
+
+
+PASSWD, MAX_PASSWD = "/etc/passwd", 4 * MIB
+_ACL = "system.posix_acl_access"
 RDMA_FOLDER = "/dev/infiniband"
 
 
@@ -45,6 +52,36 @@ def memlock(host: Host) -> Memlock | None:
         return {"soft": soft, "hard": hard, "highest": hard}
     resource.setrlimit(resource.RLIMIT_MEMLOCK, before)
     return {"soft": soft, "hard": hard, "highest": UNLIMITED}
+
+
+@fact("limits.open_files", absent=None, compared=False)
+def open_files(host: Host) -> Limit | None:
+    """This process's limit on open files, which a runtime beside it has too."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return {"soft": soft, "hard": hard}
+
+
+@fact("limits.user_name", absent=None, compared=False)
+def user_name(host: Host, uid: str) -> str | None:
+    """A local user's name. Asking a directory server could hold up the start."""
+    return name_in(os.fsencode(read_optional(PASSWD, MAX_PASSWD) or ""), uid)
+
+
+def name_in(passwd: bytes, uid: str) -> str | None:
+    """The name that a passwd file gives to a uid."""
+    rows = (line.split(b":") for line in passwd.split(b"\n"))
+    return next((os.fsdecode(row[0]) for row in rows if row[2:3] == [uid.encode()]), None)
+
+
+@fact("limits.device_access", absent=None, compared=False)
+def device_access(host: Host, path: str) -> str | None:
+    """How this user may open a device file that is closed to others: user, group or denied."""
+    if not os.access(path, os.R_OK | os.W_OK):
+        return "denied"
+    # A seat's user gets access through an ACL, which needs no group.
+    status = os.stat(path)
+    is_own = status.st_uid == os.geteuid() or status.st_gid == os.getegid()
+    return "user" if is_own or _ACL in os.listxattr(path) else "group"
 
 
 @fact("limits.rdma_nodes", absent=[], compared=False)

@@ -11,14 +11,14 @@ from hpc_hook.job.container import Mount
 from hpc_hook.job.slurm import Step
 from hpc_hook.linux.files import MIB
 from hpc_hook.linux.paths import is_within
-from hpc_hook.plan import Container, Host, Repair, Settings, Steps
-from hpc_hook.rules.limits import causes
+from hpc_hook.plan import Container, Host, Measured, Repair, Settings, Steps
+from hpc_hook.rules.limits import account, causes, counts
 from hpc_hook.rules.limits import facts as limits
 
 DEFAULT_SHM = 64 * MIB
 ENOUGH_MEMLOCK = 1024 * MIB
 _DEFAULT_BYTES = (DEFAULT_SHM, 65_536_000)  # podman reads its "65536k" as thousands.
-_DEFAULT_OPTIONS = ("size=65536k", "size=67108864", "size=64m")
+_UNITS = {"": 1, "k": 1024, "m": MIB, "g": 1024 * MIB}
 _MEMLOCK = "RLIMIT_MEMLOCK"
 
 
@@ -34,7 +34,15 @@ class RaiseMemlock(Goal):
 
 def plan(container: Container, host: Host, settings: Settings) -> Steps:
     if mount := container.mount_at("/dev/shm"):
-        yield from _shm(container, host, mount, settings.options["shm_percent"])
+        yield from _shm(container, host, mount, settings)
+    yield from counts.tasks(container)
+    yield from counts.open_files(container, host)
+    yield from account.name(container, host)
+    yield from account.device_groups(container, host)
+    if dig(container.spec, "linux", "seccomp"):
+        from hpc_hook.rules.limits import numa
+
+        yield from numa.plan(container)
     lockable, highest = _memlock(container, host)
     if lockable < highest:
         yield _raise_memlock(container, highest)
@@ -44,23 +52,32 @@ def plan(container: Container, host: Host, settings: Settings) -> Steps:
         yield from _rdma(container, host, env, lockable)
 
 
-def _shm(container: Container, host: Host, mount: Mount, percent: int) -> Steps:
-    if not _has_default_size(mount, host):
-        return
-    evidence = "/dev/shm has the engine's default size of 64 MB"
-    size = int(_memory_limit(container, host) * percent) // 100 // MIB * MIB
-    if mount.is_bind and container.namespace("ipc").joined:
-        yield causes.SHM_TOO_SMALL.finding("info", f"{evidence}, and is a pod's or shared")
-    elif size > DEFAULT_SHM:
-        yield Repair(causes.SHM_TOO_SMALL.finding("warning", evidence), _grow(mount, size))
+def _shm(container: Container, host: Host, mount: Mount, settings: Settings) -> Steps:
+    size = _size(mount, host)
+    if size in _DEFAULT_BYTES and mount.source != "/dev/shm":
+        finding = causes.SHM_TOO_SMALL.finding(
+            "warning", "/dev/shm has the engine's default size of 64 MB"
+        )
+        share = _memory_limit(container, host) * settings.options["shm_percent"] // 100
+        if (grown := share // MIB * MIB) > DEFAULT_SHM:
+            yield Repair(finding, _grow(mount, grown))
+            size = grown if settings.level >= FIX else size
+    if size:
+        yield Measured("shm_bytes", size)
 
 
-def _has_default_size(mount: Mount, host: Host) -> bool:
+def _size(mount: Mount, host: Host) -> int | None:
     if mount.is_bind:
-        # Only an engine's own is looked at: a user's volume may be on a file server that hangs.
-        return mount.is_engines and limits.filesystem_size(host, mount.source) in _DEFAULT_BYTES
-    sizes = [option.lower() for option in mount.options if option.startswith("size=")]
-    return mount.kind == "tmpfs" and bool(sizes) and sizes[-1] in _DEFAULT_OPTIONS
+        # A user's volume is not looked at: it may be on a file server that hangs.
+        is_pods = "/sandboxes/" in mount.source and mount.source.endswith("/shm")  # containerd's
+        is_known = mount.is_engines or is_pods or mount.source == "/dev/shm"
+        return limits.filesystem_size(host, mount.source) if is_known else None
+    sizes = [option[5:].lower() for option in mount.options if option.startswith("size=")]
+    if mount.kind != "tmpfs" or not sizes:
+        return None
+    digits = sizes[-1].rstrip("kmg")
+    unit = _UNITS.get(sizes[-1][len(digits) :])
+    return int(digits) * unit if unit and digits.isdecimal() else None
 
 
 def _memory_limit(container: Container, host: Host) -> int:

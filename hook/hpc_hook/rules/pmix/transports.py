@@ -8,14 +8,12 @@ from hpc_hook.edits import SetEnv
 from hpc_hook.job import seccomp
 from hpc_hook.plan import Container, Host, Repair, Steps
 from hpc_hook.preload.request import Preload
-from hpc_hook.rules.pmix import causes
+from hpc_hook.rules.pmix import causes, parameters
 from hpc_hook.rules.pmix.launch import Launch
 from hpc_hook.rules.pmix.namespaces import has_own_shm
 
 _BTL = "OMPI_MCA_btl"
 _SHARED_MEMORY = ("vader", "sm")  # Its name in Open MPI 4, and in 5.
-_PREFIXES = ("/usr/local", "/opt/hpcx/ompi", "/opt/amazon/openmpi", "/opt/conda")
-_PARAMETERS = "openmpi-mca-params.conf"
 _SINGLE_COPY = "OMPI_MCA_btl_vader_single_copy_mechanism"
 _WITHOUT_SINGLE_COPY = {_SINGLE_COPY: "none", "UCX_POSIX_USE_PROC_LINK": "n", "UCX_TLS": "^cma"}
 
@@ -60,17 +58,8 @@ def without_shared_memory(selection: str) -> str:
 
 def _configured_in_image(container: Container) -> str:
     """The variable overrides this setting, with which distributions turn off noisy components."""
-    image = container.image()
-    for folder in ("/etc/openmpi", *(f"{prefix}/etc" for prefix in _PREFIXES)):
-        try:
-            data = image.read(f"{folder}/{_PARAMETERS}", 1 << 16, head=True) if image else None
-        except OSError:
-            continue
-        pairs = (line.partition(b"#")[0].partition(b"=") for line in (data or b"").splitlines())
-        values = [b"".join(value.split()) for key, _, value in pairs if key.strip() == b"btl"]
-        if values and values[-1].translate(None, b"^,_").isalnum():
-            return values[-1].decode()
-    return ""
+    value = parameters.in_image(container, "btl") or b""
+    return value.decode() if value.translate(None, b"^,_").isalnum() else ""
 
 
 def _without_single_copy(launch: Launch) -> Steps:

@@ -26,6 +26,11 @@ WRONG_SOCKET_INTERFACE = Cause(
     "(user) set NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME to the cluster's interface, as `ip -br "
     "addr` names it in the container",
 )
+MPI_DIALS_BRIDGE = Cause(
+    "mpi-dials-bridge",
+    "Open MPI dials a bridge that has the same address on every node, and so reaches no peer",
+    "(user) set OMPI_MCA_btl_tcp_if_exclude=lo,docker0, with every bridge that `ip -br addr` lists",
+)
 HOSTNAME_LOOPBACK = Cause(
     "hostname-loopback",
     "the host name maps to a loopback address, which other nodes cannot reach",

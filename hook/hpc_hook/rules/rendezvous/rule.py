@@ -109,6 +109,10 @@ class Rendezvous:
         yield from faults.variables(self.host, self.env, known, spans)
         if spans and GLOO_INTERFACE not in {*self.env, *self.given}:
             yield from self._guide_gloo(known)
+        if self.spans and "PMIX_NAMESPACE" in self.given:
+            from hpc_hook.rules.rendezvous import bridges as open_mpi
+
+            yield from open_mpi.plan(self.container, self.host, self.settings.level)
         if spans and NCCL_INTERFACE not in self.env and asks_for_gpu(self.container, self.host):
             picked = interfaces.nccl_default(interfaces.usable(self.host))
             if bridges := list(filter(interfaces.is_engine_bridge, picked)):

@@ -8,7 +8,7 @@ from hpc_hook.diagnosis.causes.hook import EDIT_NOT_SUPPORTED
 from hpc_hook.edits import Edit
 from hpc_hook.host import nvidia
 from hpc_hook.job import gpu_variables
-from hpc_hook.plan import Container, Finding, Host, Repair, Settings
+from hpc_hook.plan import Container, Finding, Host, Measured, Repair, Settings
 from hpc_hook.rules.gpu.cdi import freshness, share
 from hpc_hook.rules.gpu.cdi.causes import CDI_KIND_NOT_ALLOWED
 from hpc_hook.rules.gpu.cdi.registry import DRIVER_ONLY, Registry, shortlist
@@ -19,7 +19,7 @@ from hpc_hook.rules.gpu.request import Request
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     # The result says whether the request is dealt with, so that no stock hook need run.
-    Injection = Generator[Union[Finding, Edit, Repair], None, bool]
+    Injection = Generator[Union[Finding, Edit, Repair, Measured], None, bool]
 
 
 def forbidden(
