@@ -14,7 +14,7 @@ from hpc_hook.edits import INJECT_GPUS, STAGES, Edit, Goal
 from hpc_hook.findings import Finding
 from hpc_hook.host import Host
 from hpc_hook.job.container import Container
-from hpc_hook.job.scope import concerns
+from hpc_hook.job.scope import concerns, is_sandbox
 from hpc_hook.job.slurm import without_inherited
 
 __all__ = ["Container", "Finding", "Host", "Plan", "Repair", "Settings", "Steps", "make_plan"]
@@ -40,6 +40,8 @@ class Measured:
 
 
 class Plan:
+    """The findings and edits of all rules for one container."""
+
     def __init__(self, container: Container) -> None:
         self.edited = container  # As it is after the edits so far, which later rules see.
         self.acts = False  # Whether the hook has any business with this container.
@@ -57,13 +59,20 @@ class Plan:
 
 
 def make_plan(container: Container, host: Host, config: Config) -> Plan:
+    """Run each rule that has business with the container. Nothing is changed yet."""
     container.launcher = without_inherited(container.launcher, host)
     plan = Plan(container)
-    if not concerns(container, host) or config.is_off(container):
+    if config.is_off(container) or is_sandbox(container):
+        return plan
+    config = config.with_profiles(container, host)
+    names = rules.NAMES if concerns(container, host) else config.rules_of_profiles(container)
+    if not names:
         return plan
     plan.acts, plan.dry_run = True, config.is_dry_run(container)
     plan.findings += config.complaints(container)
-    for name in rules.NAMES:
+    for name in names:
+        if name == "profiles" and not config.profiles:
+            continue  # A node with no profile does not even load that rule.
         try:
             part = _of_rule(name, plan.edited, host, config)
         except Exception as error:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import difflib
 import textwrap
+from collections.abc import Collection
 from typing import Any, Union
 
 import jsonschema
@@ -27,8 +29,13 @@ class Document:
     def locate(self, place: Place) -> str:
         """For example `config.yaml: line 3: rules.pmix.level`."""
         keys = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in place)
-        line = _line_of(self._tree, place)
+        line, _ = _follow(self._tree, place)
         return ": ".join(filter(None, (self.source, line and f"line {line}", keys.lstrip("."))))
+
+    def as_typed(self, place: Place) -> str | None:
+        """The text of a single value, where YAML would make 8 of `010` and True of `on`."""
+        _, node = _follow(self._tree, place)
+        return str(node.value) if isinstance(node, yaml.ScalarNode) else None
 
 
 def plain_key(key: object) -> str:
@@ -36,7 +43,15 @@ def plain_key(key: object) -> str:
     return "".join(char for char in str(key).lower() if char not in "-_ ")
 
 
-def _line_of(node: yaml.Node | None, place: Place) -> str:
+def unknown_key(document: Document, place: Place, known: Collection[str]) -> str:
+    """Say that the key at this place is none of `known`, and which one may be meant."""
+    close = difflib.get_close_matches(str(place[-1]), known, n=1)
+    hint = f"did you mean {close[0]!r}?" if close else f"known keys: {', '.join(known)}"
+    return f"{document.locate(place)}: unknown key; {hint}"
+
+
+def _follow(node: yaml.Node | None, place: Place) -> tuple[str, yaml.Node | None]:
+    """The number of the last line on the way to a place, and the node that the way ends at."""
     line = ""
     for key in place:
         if isinstance(node, yaml.MappingNode):
@@ -48,7 +63,7 @@ def _line_of(node: yaml.Node | None, place: Place) -> str:
         else:
             break
         line = str(label.start_mark.line + 1) if label else line
-    return line
+    return line, node
 
 
 def read_yaml(data: bytes, source: str, like_go: bool = False) -> Document:

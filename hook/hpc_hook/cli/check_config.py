@@ -1,4 +1,4 @@
-"""`hpc-hook check-config`."""
+"""`hpc-hook check-config`: validate the settings and print them."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Print the effective settings, or name the first fault with its line."""
     paths = [arguments.file] if arguments.file else site_files()
     config = load_config(paths)
     if config.unknown:
@@ -38,9 +39,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def effective(config: Config) -> dict[str, Any]:
+    """Give every setting with its value, in the form of a config file."""
     each_rule = {}
     for name in rules.NAMES:
         level, highest = config.site_levels(name)
         options = config.options(name, rules.load(name))
         each_rule[name] = {"level": LEVELS[level], "max_level": LEVELS[highest], **options}
-    return {"version": 1, "dry_run": config.dry_run, "rules": each_rule, "reports": config.reports}
+    sections = {"rules": each_rule, "reports": config.reports, "profiles": config.profiles}
+    return {"version": 1, "dry_run": config.dry_run, **sections}

@@ -9,10 +9,11 @@ from hpc_hook.base.hints import Any, Iterator, ModuleType, Sequence
 from hpc_hook.base.variables import is_off, is_on
 from hpc_hook.diagnosis.causes.hook import SETTING_IGNORED
 from hpc_hook.findings import Finding
+from hpc_hook.host import Host
 from hpc_hook.host.state import cached
 from hpc_hook.job.container import Container
 from hpc_hook.linux.files import MIB, read_bytes
-from hpc_hook.rules import LEVELS
+from hpc_hook.rules import LEVELS, PROFILES_VARIABLE
 
 FOLDER = "/etc/hpc-hook"
 DISABLED = f"{FOLDER}/disabled"
@@ -20,6 +21,7 @@ MAX_SIZE = MIB // 4
 
 OFF, WARN, FIX, FULL = range(4)
 REPORT_DEFAULTS = {"folder": None, "keep": 200}
+PROFILE_EDITS = ("mounts", "devices", "env", "prepend")
 
 
 class Settings:
@@ -28,21 +30,51 @@ class Settings:
     def __init__(self, level: int, options: dict[str, Any]) -> None:
         self.level = level
         self.options = options
+        self.profiles: dict[str, dict[str, Any]] = {}  # Those that apply to it, in their order.
 
 
 class Config:
+    """The site's settings, or after `with_profiles` those for one container."""
+
     def __init__(self, values: dict[str, Any] | None = None, unknown: Sequence[str] = ()) -> None:
         values = values or {}
         self.dry_run: bool = values.get("dry_run", False)
         self.rules: dict[str, dict[str, Any]] = values.get("rules", {})
         self.reports: dict[str, Any] = {**REPORT_DEFAULTS, **values.get("reports", {})}
+        self.profiles: dict[str, dict[str, Any]] = values.get("profiles", {})
         # A message for each key that this release lacks. A later release's config still works.
         self.unknown = list(unknown)
 
+    def with_profiles(self, container: Container, host: Host) -> Config:
+        """Keep the profiles that apply to a container, and lay their settings over the site's."""
+        if not (self.profiles or container.launcher.get(PROFILES_VARIABLE)):
+            return self
+        from hpc_hook.config import profiles
+
+        chosen, ignored = profiles.choose(self.profiles, container, host)
+        config = Config({"reports": self.reports, "profiles": chosen}, [*self.unknown, *ignored])
+        config.dry_run, config.rules = self.dry_run, dict(self.rules)
+        for profile in chosen.values():
+            config.dry_run = profile.get("dry_run", config.dry_run)
+            for name, keys in profile.get("rules", {}).items():
+                config.rules[name] = {**config.rules.get(name, {}), **keys}
+        return config
+
+    def rules_of_profiles(self, container: Container) -> list[str]:
+        """Name the rules that run on a container which asks for nothing else."""
+        profiles = self.profiles.values()
+        named = {name for profile in profiles for name in profile.get("rules", ())}
+        adds = any(key in profile for profile in profiles for key in PROFILE_EDITS)
+        if adds or container.launcher.get(PROFILES_VARIABLE):
+            named.add("profiles")
+        return [name for name in rules.NAMES if name in named]
+
     def is_off(self, container: Container) -> bool:
+        """Whether the launcher has turned the hook off."""
         return is_off(container.launcher.get("HPC_HOOK"))
 
     def is_dry_run(self, container: Container) -> bool:
+        """Whether this start is in audit mode."""
         return self.dry_run or is_on(container.launcher.get("HPC_HOOK_DRY_RUN"))
 
     def site_levels(self, name: str) -> tuple[int, int]:
@@ -52,20 +84,26 @@ class Config:
         return min(LEVELS.index(site.get("level", "fix")), highest), highest
 
     def granted_level(self, name: str, container: Container) -> int:
+        """A rule's level by the site's and the launcher's word."""
         level, highest = self.site_levels(name)
         return min(_asked_level(name, container.launcher, level), highest)
 
     def options(self, name: str, rule: ModuleType) -> dict[str, Any]:
+        """A rule's own keys, with their defaults filled in."""
         site, known = self.rules.get(name, {}), getattr(rule, "OPTIONS", {})
         return {key: site.get(key, schema["default"]) for key, schema in known.items()}
 
     def settings(self, name: str, rule: ModuleType, container: Container) -> Settings:
+        """What a rule is told, once the container's environment has had its say."""
         level = self.granted_level(name, container)
         if not (hasattr(rule, "restricts") and rule.restricts(container)):
             level = min(level, accepted_level(name, container.env))
-        return Settings(level, self.options(name, rule))
+        settings = Settings(level, self.options(name, rule))
+        settings.profiles = self.profiles
+        return settings
 
     def complaints(self, container: Container) -> list[Finding]:
+        """Warn of the keys and variables that this start ignores."""
         ignored = [*self.unknown, *_misspelt_levels(container.launcher)]
         if not ignored:
             return []
@@ -89,12 +127,13 @@ def accepted_level(name: str, env: dict[str, str]) -> int:
 def _misspelt_levels(launcher: dict[str, str]) -> Iterator[str]:
     for name in rules.NAMES:
         variable = f"HPC_HOOK_{name.upper()}"
-        if launcher.get(variable) and _asked_level(name, launcher, -1) < 0:
+        is_level = launcher.get(variable) and variable != PROFILES_VARIABLE
+        if is_level and _asked_level(name, launcher, -1) < 0:
             yield f"{variable}={launcher[variable]} is not one of {', '.join(LEVELS)}"
 
 
 def site_files(folder: str = FOLDER) -> list[str]:
-    """In the order in which they apply."""
+    """List the site's config files in the order in which they apply."""
     try:
         names = sorted(os.listdir(f"{folder}/config.d"))
     except FileNotFoundError:
@@ -118,6 +157,7 @@ def _site_sources() -> Iterator[tuple[str, bytes]]:
 
 
 def load_config(paths: Sequence[str] | None = None) -> Config:
+    """Read these files, or else the site's."""
     sources = list(_site_sources()) if paths is None else [(p, _read(p)) for p in paths]
     if not sources:
         return Config()

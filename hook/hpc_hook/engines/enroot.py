@@ -97,6 +97,7 @@ def describe(
         injectors=injectors,
         time_limit=DELEGATE_SECONDS,
     )
+    engine.later_mounts = lambda: enroot_files.targets_after_hooks(fstab, launcher)
     return Container(spec, engine, caller, launcher)
 
 

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from hpc_hook.base.hints import Any
+from hpc_hook.linux.files import read_optional
 from hpc_hook.linux.mountinfo import unescape
+from hpc_hook.linux.paths import clean_path
 
+_START = 'runtime::_start "$@"'  # Then come $0, the root, the rc file, the config and the mounts.
 _QUOTES = ("'", '"')
 _SPACE = " \t\r\v\f"
 
@@ -49,6 +52,23 @@ def mounts_before_hooks(text: str) -> list[dict[str, Any]]:
             kind = "tmpfs" if source == "tmpfs" else kind
             mounts.append(mount_entry(destination, source, kind, *options.split(",")))
     return mounts
+
+
+def targets_after_hooks(fstab: str, launcher: dict[str, str]) -> list[str]:
+    """List where enroot mounts once the hooks have run: mounts.d, `--mount`, and pyxis's mounts.
+
+    No hook is told the last two. They are read from the arguments of enroot's own shell, and
+    from the `mounts()` that pyxis writes.
+    """
+    lines = [line for line in fstab.split("\n") if "-1" not in line.split()[4:6]]
+    words = (read_optional(f"/proc/{launcher.get('ENROOT_PID')}/cmdline") or "").split("\0")
+    if _START in words:
+        config, typed = words[words.index(_START) + 4 :][:2]
+        lines += typed.replace(":", " ").split("\n")
+        function = (read_optional(config) or "").partition("mounts() {")[2].partition("\n}")[0]
+        lines += [line.partition("echo ")[2].strip("\"'") for line in function.split("\n")]
+    targets = [fields[:2][-1] for fields in map(str.split, lines) if fields and fields[0][0] != "#"]
+    return [clean_path(unescape(target)) for target in targets]
 
 
 def mount_entry(destination: str, source: str, kind: str, *options: str) -> dict[str, Any]:

@@ -10,6 +10,8 @@ from hpc_hook.job.slurm import Step
 _OF_THE_STEP = (
     "SLURM_JOB_ID",
     "SLURM_JOB_USER",
+    "SLURM_JOB_PARTITION",
+    "SLURM_JOB_ACCOUNT",
     "SLURM_JOB_GPUS",
     "SLURM_JOB_NUM_NODES",
     "SLURM_STEP_ID",

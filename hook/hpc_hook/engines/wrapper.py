@@ -98,6 +98,9 @@ def _container(spec: Spec, bundle: str, real_runtime: str) -> Container:
     container = Container(spec, engine, this_process(), dict(os.environ), bundle)
     if slurm_bundle.is_slurms(bundle):
         container.launcher |= slurm_bundle.step_variables(container)
+        engine.product = "slurm"
+    elif "/io.containerd.runtime." in bundle:
+        engine.product = "docker" if "/moby/" in bundle else "containerd"
     return container
 
 

@@ -74,6 +74,10 @@ class Engine:
         self.command: Sequence[str] = ()
         # Whether its runtime can leave a rootless container the user's groups. Slow to find out.
         self.can_keep_groups: Callable[[], bool] = lambda: False
+        # What an admin calls it, where one entry point serves several: "docker", not "runtime".
+        self.product = name
+        # Lists the paths at which it mounts after the hook has run, which are in no spec.
+        self.later_mounts: Callable[[], list[str]] = list
 
 
 class Container:

@@ -15,8 +15,7 @@ _SANDBOX_ANNOTATIONS = ("io.kubernetes.cri.container-type", "io.kubernetes.cri-o
 
 
 def concerns(container: Container, host: Host) -> bool:
-    if _is_sandbox(container):
-        return False
+    """Whether the container asks for something that the rules look after."""
     return (
         any(name in container.launcher for name in _STEP_VARIABLES)
         or bool(Step(container.launcher).gpus)
@@ -26,7 +25,8 @@ def concerns(container: Container, host: Host) -> bool:
     )
 
 
-def _is_sandbox(container: Container) -> bool:
+def is_sandbox(container: Container) -> bool:
+    """Whether it only holds a pod's namespaces."""
     if any(container.annotations.get(key) == "sandbox" for key in _SANDBOX_ANNOTATIONS):
         return True
     # podman marks a pod's first container only by what it runs.

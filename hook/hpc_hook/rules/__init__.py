@@ -17,9 +17,11 @@ import sys
 from hpc_hook.base.hints import ModuleType
 
 LEVELS = ("off", "warn", "fix", "full")
+PROFILES_VARIABLE = "HPC_HOOK_PROFILES"  # It holds profiles' names, or like any rule's a level.
 # A rule sees the edits of those before it. Goals run in this order too, except that the GPU tool
 # waits for all others of its stage.
 NAMES: tuple[str, ...] = (
+    "profiles",
     "proc",
     "gpu",
     "sockets",
