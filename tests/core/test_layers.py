@@ -20,7 +20,7 @@ LAYERS = [
     ["preload"],
     *([f"rules.{name}"] for name in rules.NAMES),
     ["engines"],
-    ["install", "doctor"],
+    ["install", "doctor", "dryrun"],
     ["cli", "start", "__main__"],
 ]
 PATHS = {

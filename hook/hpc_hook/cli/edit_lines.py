@@ -14,6 +14,7 @@ _MOST_DETAILS = 8
 
 
 def print_edits(edits: Sequence[dict[str, Any]]) -> None:
+    """Print edits under the time at which each is made."""
     groups: dict[str, list[dict[str, Any]]] = {}
     for edit in edits:
         is_goal = "data" in edit

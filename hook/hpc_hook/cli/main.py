@@ -43,7 +43,10 @@ def build_parser(loaded: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentPa
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    arguments = build_parser(argv[:1]).parse_args(argv)
+    # argparse would mix an engine's line after `--` with our own arguments. One word is a SPEC.
+    end = argv.index("--") if "plan" in argv[:1] and "--" in argv[:-2] else len(argv)
+    arguments = build_parser(argv[:1]).parse_args(argv[:end])
+    arguments.command = argv[end + 1 :]
     try:
         status: int = arguments.run(arguments)
         sys.stdout.flush()

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import difflib
-import json
 import os
+import signal
+import sys
+from collections.abc import Sequence
 
 from hpc_hook.base import jsontext
 from hpc_hook.base.errors import InputError
@@ -14,8 +15,10 @@ from hpc_hook.cli import output
 from hpc_hook.cli.edit_lines import print_edits
 from hpc_hook.config import DISABLED, load_config
 from hpc_hook.doctor import snapshot
-from hpc_hook.engines import GUARD, START, enroot_preview, oci, oci_preview
-from hpc_hook.findings import most_severe_first
+from hpc_hook.dryrun.command import plans_for
+from hpc_hook.engines import PLAN_VARIABLE, answer, enroot_preview, oci_preview
+from hpc_hook.engines.answer import Answer
+from hpc_hook.findings import Finding, from_plain
 from hpc_hook.host import Host
 from hpc_hook.job.container import Container
 from hpc_hook.linux.files import MIB, read_bytes
@@ -23,6 +26,11 @@ from hpc_hook.plan import Plan, make_plan
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = (
+        "%(prog)s [--diff] [--json] -- COMMAND...\n"
+        "       %(prog)s [--diff] [--json] [--host SNAPSHOT] [SPEC | --enroot ROOTFS]"
+    )
+    parser.epilog = "COMMAND is a `podman run`, `docker run`, `enroot start` or `srun` line."
     what = parser.add_mutually_exclusive_group()
     what.add_argument(
         "spec",
@@ -37,24 +45,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Print the plan of a command line, a spec or an enroot container."""
+    is_task = os.environ.pop(PLAN_VARIABLE, None) is not None  # Of another dry run's srun.
+    answers = _of_command(arguments) if arguments.command else [_of_files(arguments)]
+    if not arguments.diff:
+        answers = [{k: v for k, v in one.items() if k != "diff"} for one in answers]
+    if is_task:
+        print(answer.encode(answers[0]), end="")
+        return 0
+    if arguments.json:
+        first = {key: value for key, value in answers[0].items() if key != "findings"}
+        others = {"containers": answers} if "task" in first else {}
+        output.print_json(_findings(answers[0]), **first, **others)
+    else:
+        _print_all(answers)
+    return max(output.exit_status(_findings(one)) for one in answers)
+
+
+def _of_command(arguments: argparse.Namespace) -> list[Answer]:
+    if arguments.spec or arguments.enroot or arguments.host:
+        raise InputError(
+            "a command is planned on the real node: leave out SPEC, --enroot and --host"
+        )
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))  # With the clean-up.
+    return plans_for(arguments.command, arguments.diff)
+
+
+def _of_files(arguments: argparse.Namespace) -> Answer:
     if arguments.enroot:
         container = enroot_preview.preview(arguments.enroot, dict(os.environ))
     else:
         container = oci_preview.preview(arguments.spec or ".", dict(os.environ))
-    plan = _plan(container, arguments.host)
-    findings = most_severe_first(plan.findings)
-    edits = [edit.to_json() for edit in plan.edits]
-    diff = _diff(container, plan) if arguments.diff else []
-    if arguments.json:
-        extra = {"diff": "\n".join(diff)} if arguments.diff else {}
-        output.print_json(findings, edits=edits, acts=plan.acts, dry_run=plan.dry_run, **extra)
-    else:
-        print(paint(_headline(plan), "bold", output.wants_colour()))
-        print_edits(edits)
-        print("\n" if findings and edits else "", end="")
-        output.print_findings(findings)
-        _print_diff(diff)
-    return output.exit_status(findings)
+    return answer.of_plan(_plan(container, arguments.host), arguments.diff)
 
 
 def _plan(container: Container, snapshot_path: str | None) -> Plan:
@@ -68,31 +91,47 @@ def _plan(container: Container, snapshot_path: str | None) -> Plan:
         raise InputError(f"{snapshot_path}: a fact has the wrong form: {error!r}") from error
 
 
-def _headline(plan: Plan) -> str:
-    if not plan.acts:
-        return "The hook leaves this container alone: no GPU, Slurm step or PMIx, or HPC_HOOK=off."
-    if os.path.exists(DISABLED):
+def _findings(one: Answer) -> list[Finding]:
+    findings = from_plain(one["findings"])
+    for finding, entry in zip(findings, one["findings"]):
+        finding.rule = entry.get("rule", "")
+    return findings
+
+
+def _print_all(answers: Sequence[Answer]) -> None:
+    """Print the first of the containers that have the same kinds of edits and findings."""
+    alike: dict[str, list[Answer]] = {}
+    for one in answers:
+        kinds = [edit["kind"] for edit in one["edits"]], [f["id"] for f in one["findings"]]
+        alike.setdefault(repr((_headline(one), kinds)), []).append(one)
+    for number, (one, *others) in enumerate(alike.values()):
+        if len(answers) > 1:
+            more = f", and {len(others)} more like it" if others else ""
+            print("\n" * bool(number) + printable(f"Task {one['task']} on {one['node']}{more}:"))
+        print(paint(_headline(one), "bold", output.wants_colour()))
+        print_edits(one["edits"])
+        print("\n" if one["findings"] and one["edits"] else "", end="")
+        output.print_findings(_findings(one))
+        _print_diff(one.get("diff", ""))
+
+
+def _headline(one: Answer) -> str:
+    if not one["acts"]:
+        return (
+            "The hook leaves this container alone: no GPU, Slurm step or profile, or HPC_HOOK=off."
+        )
+    if one["disabled"]:
         return f"{DISABLED} turns the hook off. Without it, a start would get this plan."
-    if plan.dry_run:
+    if one["dry_run"]:
         return "Audit mode is on: a start reports this plan and changes nothing."
-    if plan.refusals:
+    if one["refused"]:
         return "A start would be refused."
-    return "A start would make these changes." if plan.edits else "A start would change nothing."
+    return "A start would make these changes." if one["edits"] else "A start would change nothing."
 
 
-def _diff(container: Container, plan: Plan) -> list[str]:
-    after = plan.edited.spec
-    if container.engine.spec_is_first_hand:
-        after = oci.edited_spec(plan, [GUARD, "python3", START])
-        for _, hook, handover in oci.own_hooks(after):
-            hook.clear()  # Its paths are the installation's, and its argument is the plan again.
-            hook.update(path="hpc-hook", goals=[goal["kind"] for goal in handover["goals"]])
-    old, new = (json.dumps(spec, indent=2).split("\n") for spec in (container.spec, after))
-    return list(difflib.unified_diff(old, new, "asked for", "started", lineterm=""))
-
-
-def _print_diff(lines: list[str]) -> None:
-    if lines:
-        print()
-    for line in map(printable, lines):
+def _print_diff(diff: str) -> None:
+    if not diff:
+        return
+    print()
+    for line in map(printable, diff.split("\n")):
         print(paint(line, line[0], output.wants_colour()) if line[0] in "+-" else line)

@@ -12,6 +12,9 @@ REFUSE = 77
 # How long a start's delegates may take in all. The guard's last limit is a little longer.
 DELEGATE_SECONDS = 600
 
+# A launcher with this gets a plan and no start. srun passes SLURM_* on even with --export=NONE.
+PLAN_VARIABLE = "SLURM_HPC_HOOK_PLAN"
+
 PACKAGE = os.path.dirname(os.path.dirname(__file__))
 GUARD = f"{PACKAGE}/guard"
 START = f"{PACKAGE}/start.py"

@@ -10,6 +10,7 @@ from hpc_hook.edits import AddDevice, AddMount, Edit, RemoveHook, SetEnv
 from hpc_hook.engines import (
     DELEGATE_SECONDS,
     DONE,
+    PLAN_VARIABLE,
     REFUSE,
     STAND_ASIDE,
     Call,
@@ -43,7 +44,12 @@ def enroot(call: Call) -> int:
     # enroot moves the table of what it has mounted aside, and gives the hooks an empty one.
     fstab = read_optional(env["ENROOT_MOUNTS"] + "~", MAX_FILE) or ""
     stock = _stock(call.arguments)
+    request = env.pop(PLAN_VARIABLE, None)
     container = describe(rootfs, variables, fstab, env, this_process(), stock)
+    if request:
+        from hpc_hook.engines import answer
+
+        return answer.give_on_stderr(container, request)
     start = Start(container, created.id)
     handled = start.applies and _apply(start, created, environment)
     start.announce()

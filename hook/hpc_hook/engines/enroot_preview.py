@@ -21,7 +21,7 @@ _SETTING = re.compile(r"^[ \t]*((?:ENROOT|NVIDIA)_[A-Z_]+)[ \t=]+(.*?)\s*$", re.
 
 
 def preview(name: str, environment: dict[str, str]) -> Container:
-    """`name` is a folder, or a container of `enroot list`."""
+    """Describe the start of a folder, or of a container of `enroot list`."""
     launcher = _settings(environment)
     named = os.path.join(launcher["ENROOT_DATA_PATH"], name)
     rootfs = os.path.realpath(named if "/" not in name and os.path.isdir(named) else name)
@@ -32,18 +32,22 @@ def preview(name: str, environment: dict[str, str]) -> Container:
     image = Root(rootfs)
     variables = _assemble(image, "/etc/environment", "environ.d/*.env", launcher)
     fstab = _assemble(image, "/etc/fstab", "mounts.d/*.fstab", launcher)
-    stock = f"{launcher['ENROOT_SYSCONF_PATH']}/hooks.d/{enroot_stock.NAME}"
-    # Before `install`, the plan is the one that a start would get after it.
-    is_installed = os.path.exists(f"{os.path.dirname(stock)}/97-hpc-hook.sh")
-    calls_us = not is_installed or enroot_stock.CALL in (read_optional(stock) or "")
     return enroot.describe(
         rootfs,
         enroot_files.parse_environment(variables),
         fstab,
         launcher,
         _caller(bool(launcher.get("ENROOT_REMAP_ROOT"))),
-        stock if os.access(stock, os.X_OK) and calls_us else "",
+        calling_stock(launcher["ENROOT_SYSCONF_PATH"]),
     )
+
+
+def calling_stock(site: str) -> str:
+    """Give the path of NVIDIA's hook if it calls ours, or will after `install`."""
+    stock = f"{site}/hooks.d/{enroot_stock.NAME}"
+    is_installed = os.path.exists(f"{site}/hooks.d/97-hpc-hook.sh")
+    calls_us = not is_installed or enroot_stock.CALL in (read_optional(stock) or "")
+    return stock if os.access(stock, os.X_OK) and calls_us else ""
 
 
 def _settings(environment: dict[str, str]) -> dict[str, str]:

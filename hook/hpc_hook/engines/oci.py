@@ -23,6 +23,7 @@ MAX_HANDOVER = 120_000  # The kernel refuses an argument of 128 KiB.
 HANDOVER_VERSION = 1
 HANDOVER_FLAG = "--hpc-hook-goals="
 INSIDE = "createContainer"
+PLAN_MOUNT = "/proc/HPC_HOOK_PLAN"  # Marks a dry run's container, which no runtime can start.
 EVERYTHING = SPEC_EDITS | set(STAGES)
 
 
@@ -47,6 +48,15 @@ def parse_spec(data: bytes, source: str) -> Spec:
     if not isinstance(spec, dict):
         raise InputError(f"{source}: not an OCI runtime spec")
     return spec
+
+
+def take_plan_mount(spec: Spec) -> str | None:
+    """Take a dry run's mark out of a spec, and give the file in which it awaits the plan."""
+    for mount in spec.get("mounts") or ():
+        if mount.get("destination") == PLAN_MOUNT:
+            spec["mounts"].remove(mount)
+            return str(mount.get("source"))
+    return None
 
 
 def edited_spec(

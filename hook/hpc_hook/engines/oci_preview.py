@@ -58,7 +58,7 @@ SCHEMA = record(
 
 
 def preview(source: str, launcher: dict[str, str]) -> Container:
-    """`source` is a spec, a bundle's folder, or "-" for stdin."""
+    """Read a spec from a file, a bundle's folder, or "-" for stdin."""
     if source == "-":
         path, bundle, data = "stdin", os.getcwd(), read_descriptor(0, oci.MAX_SPEC, "stdin")
     else:

@@ -24,7 +24,12 @@ def precreate(call: Call) -> int:
     engine.can_keep_groups = lambda: podman_runtime.is_crun(words, env, caller.rootless)
     # A service's environment describes some other job.
     launcher = {} if ("system", "service") in zip(words, words[1:]) else env
+    answer_file = oci.take_plan_mount(spec)
     container = Container(spec, engine, caller, launcher, os.getcwd())
+    if answer_file:
+        from hpc_hook.engines import answer
+
+        return answer.give_in_file(container, answer_file)
     start = Start(container, _container_id(container))
     changes = start.applies and bool(start.plan.edits)
     if changes:

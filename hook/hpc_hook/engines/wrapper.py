@@ -71,6 +71,10 @@ def _edit_bundle(call: Call, command: RuntimeCommand) -> int:
     spec = unedited(found, bundle)
     if spec is None:
         return STAND_ASIDE
+    if answer_file := oci.take_plan_mount(spec):
+        from hpc_hook.engines import answer
+
+        return answer.give_in_file(_container(spec, bundle, call.arguments[0]), answer_file)
     start = Start(_container(spec, bundle, call.arguments[0]), command.container_id)
     wanted = spec
     if start.applies and start.plan.edits:
