@@ -17,7 +17,8 @@ PYXIS = f"srun --container-image {PYXIS_IMAGE} --container-mounts=/srv/out:/srv/
 # What differs between two starts of one line: ids, and the numbers of jobs, ports and processes.
 FLEETING = re.compile(r"[0-9a-f]{12,64}|\d+")
 LEFT = (
-    "ls -A /srv/out /tmp ~/.local/share/enroot | grep -v 'spmix\\|libpod\\|podman-run\\|containers-user';"
+    "ls -A /srv/out /tmp ~/.local/share/enroot"
+    " | grep -Ev 'spmix|libpod|podman-run|containers-user';"
     " podman ps -aq; podman volume ls -q; ls /var/tmp/hpc-hook-4321/reports/* 2>/dev/null; true"
 )
 
@@ -123,7 +124,7 @@ def test_each_container_of_a_step_is_planned(node, installed, line, containers):
     [
         f"{PODMAN} -dit --restart=always --hooks-dir /etc/containers/oci/hooks.d lab",
         f"{DOCKER} -it --rm --runtime=hpc-hook lab",
-        f"{DOCKER.replace('run', '-l error container run')} -d --restart=always --runtime=hpc-hook lab",
+        f"docker -l error container {DOCKER[7:]} -d --restart=always --runtime=hpc-hook lab",
         pytest.param(f"{PYXIS} --pty --container-entrypoint", marks=needs.pyxis),
     ],
 )

@@ -75,7 +75,7 @@ def _place_of_run(words: Sequence[str]) -> int:
         _, usage = run([words[0], helps, *words[1 : verb + 1]])
         if re.search(r"^Usage:\s+\S+ (container )?run ", usage, re.MULTILINE):
             return verb
-    raise not_run(f"only `{os.path.basename(words[0])} run` can be planned")
+    raise not_run(f"only `{os.path.basename(words[0])} run` can be planned, on this node")
 
 
 def _hook_flags(words: Sequence[str], folder: str) -> list[str]:
