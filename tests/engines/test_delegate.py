@@ -38,8 +38,8 @@ case "$*" in *configure*)
 esac
 exec /usr/bin/model-cli "$@"
 """
-GOAL = f"{SITE}/hpc_hook/live/inject_gpus.py"
-RULE = f"{SITE}/hpc_hook/rules/gpu.py"
+GOAL = f"{SITE}/hpc_hook/rules/gpu/goal_inject.py"
+RULE = f"{SITE}/hpc_hook/rules/gpu/rule.py"
 OPTIONAL_RULE = """
 from hpc_hook.edits import Goal, RemoveHook
 from hpc_hook.job.nvidia_hooks import stock_hooks
@@ -65,7 +65,7 @@ def installed(node):
 
 @pytest.fixture(autouse=True)
 def as_installed(node):
-    node.must(f"cp /srv/inject_gpus.py {GOAL} && cp /srv/gpu.py {RULE}", fallback=True)
+    node.must(f"cp /srv/goal_inject.py {GOAL} && cp /srv/rule.py {RULE}", fallback=True)
     node.must("rm -rf /srv/t && mkdir -m 777 /srv/t")
     node.write(STOCK, json.dumps(STOCK_HOOK))
     node.cli_calls()
