@@ -1,136 +1,145 @@
-"""`make bench`: what the installed hook costs at a start, guard included, beside its peers.
+"""`make bench`: the cost of whole starts with the hook, against the same starts without it.
 
-It runs on a throwaway node. Peers are measured where they are installed: enroot's hooks, and
-NVIDIA's nvidia-container-runtime-hook if it is on PATH.
+    start_cost.py [ROUNDS]
+
+Two throwaway nodes are set up alike, with NVIDIA's real tools where the machine has them, and one
+gets the hook. All starts take shuffled turns. The CPU time is that of the node's whole cgroup, from
+before a start until the last process that it left behind has ended.
 """
 
-import json
+import random
 import shutil
+import statistics
 import sys
+import time
 from pathlib import Path
 
-import lab
-from lab.package import VENV
+from lab import toolkit
+from lab.twins import Twins, gpu_stack
 
-ROUNDS = int(sys.argv[1]) if sys.argv[1:] else 200
-TIMER = Path(__file__).with_name("interleave.py")
-BARE, SHELL_HOOKS = "python3 -IS -c pass", "enroot's three hooks"
+ROUNDS = int(sys.argv[1]) if sys.argv[1:] else 60
+WARM_UP, CROWD, CROWD_ROUNDS = 2, 64, 3
 CONFIG = "version: 1\nrules:\n  rendezvous: {level: full}\n"
-TRIVIAL_DELEGATE = '#!/bin/sh\n[ "$1" != --version ] || echo "cli-version: 1.17.8"\n'
-GPU_ENV = ["NVIDIA_VISIBLE_DEVICES=all", "NVIDIA_DRIVER_CAPABILITIES=compute,utility"]
-ENROOT_ENV = {
-    "ENROOT_PID": "1",
-    "ENROOT_ROOTFS": "/tmp/rootfs",
-    "ENROOT_ENVIRON": "/tmp/runtime/environment",
-    "ENROOT_MOUNTS": "/tmp/runtime/fstab",
-    "ENROOT_SYSCONF_PATH": "/etc/enroot",
+PODMAN = "podman run --rm --pull=never --network=none"
+GPU = "-e NVIDIA_VISIBLE_DEVICES=0 -e NVIDIA_DRIVER_CAPABILITIES=compute,utility"
+CDI = "podman, a GPU through CDI, against `--device`"
+# Each row's aim, its line without the hook and, if that differs, its line with it.
+ROWS = {
+    "podman, a container that asks for nothing": (1.03, f"{PODMAN} gpu true"),
+    "enroot, the same": (1.03, "enroot start gpu true"),
+    "podman, a GPU through nvidia-container-cli": (1.10, f"{PODMAN} {GPU} gpu true"),
+    "enroot, a GPU through it too": (1.05, f"enroot start {GPU} gpu true"),
+    CDI: (
+        1.10,
+        f"{PODMAN} --device nvidia.com/gpu=0 gpu true",
+        f"{PODMAN} -e NVIDIA_VISIBLE_DEVICES=nvidia.com/gpu=0 gpu true",
+    ),
 }
-# What enroot has done by the time it calls a hook. It is not timed.
-ENROOT_SETUP = f"""
-mount -t tmpfs runtime /tmp/runtime
-printf '%s\\n' PATH=/usr/bin PYTORCH_VERSION=2 {" ".join(GPU_ENV)} > $ENROOT_ENVIRON
-: > $ENROOT_MOUNTS
-mount --bind $ENROOT_ROOTFS $ENROOT_ROOTFS
-for path in /proc /dev; do mount --rbind $path $ENROOT_ROOTFS$path; done
-for path in /run /tmp; do mount -t tmpfs scratch $ENROOT_ROOTFS$path; done
-cat /etc/enroot/mounts.d/*.fstab > $ENROOT_MOUNTS~
+# It stays in the node, so that entering the node is no part of a start.
+SHELL = """
+exec 3</tmp/lines 4>/tmp/statuses
+while read -r line <&3; do eval "$line" 3<&- 4>&- >/tmp/said 2>&1; echo $? >&4; done
 """
 
 
-def prepare(node):
-    node.install_package()
-    node.mock_nvidia("1.17.8")
-    node.write("/usr/bin/nvidia-container-cli", TRIVIAL_DELEGATE, 0o755)
-    node.write("/etc/nvidia-container-runtime/config.toml", "disable-require = false\n")
+def set_up(node):
+    gpu_stack(node)
+    node.add_stock_podman_hook()
+    if not toolkit.obstacle():
+        node.generate_cdi_spec()
+        # Debian 12's podman reads no later version, and no field of one.
+        node.must(
+            "sed -i 's/^cdiVersion:.*/cdiVersion: 0.5.0/; /additionalGids:/,+1d' " + toolkit.CDI_SPEC
+        )
+    for engine in ("podman", "enroot") if shutil.which("enroot") else ("podman",):
+        node.import_gpu_image(engine, user=True)
     node.write("/etc/hpc-hook/config.yaml", CONFIG)
-    node.must("hpc-hook install podman")
-    node.copy(TIMER, "/tmp/interleave.py")
 
 
-def podman_specs(node):
-    """Specs as real podman writes them, by the name of their row."""
-    node.import_image("podman")
-    node.must("export HPC_HOOK=off; podman create --name c --network=none lab true; podman init c")
-    plain = json.loads(node.must("cat $(podman inspect -f '{{.OCIConfigPath}}' c)"))
+class Meter:
+    """Runs lines as the node's user, and says what each cost."""
 
-    def with_gpu(times):
-        spec = json.loads(json.dumps(plain))
-        env, mounts = spec["process"]["env"], spec["mounts"]
-        env += [f"VARIABLE_{n}={'x' * 40}" for n in range(40 * times - len(env))] + GPU_ENV
-        mounts += [
-            {"destination": f"/data/{n}", "type": "bind", "source": "/tmp", "options": ["rbind"]}
-            for n in range(len(mounts) * (times - 1))
-        ]
-        return spec
+    def __init__(self, node):
+        self.node, self.cgroup = node, Path(node.cgroup)
+        node.must("mkfifo /tmp/lines /tmp/statuses", user=True)
+        node.daemons["meter"] = node.spawn(f"exec sh -c '{SHELL}'", user=True)
+        self.lines = node.path("/tmp/lines").open("w", buffering=1)
+        self.statuses = node.path("/tmp/statuses").open()
+        self.idle = self._processes()
 
-    return {
-        "precreate, asks for nothing": plain,
-        "precreate, GPU": with_gpu(1),
-        "precreate, GPU, 10 x the mounts and variables": with_gpu(10),
-        "precreate, GPU, 100 x": with_gpu(100),
+    def _processes(self):
+        return sum(len(file.read_text().split()) for file in self.cgroup.rglob("cgroup.procs"))
+
+    def _cpu_ms(self):
+        return int((self.cgroup / "cpu.stat").read_text().split()[1]) / 1000
+
+    def cost(self, line):
+        """Milliseconds of CPU and on the clock."""
+        cpu, began = self._cpu_ms(), time.perf_counter()
+        print(line, file=self.lines)
+        status = self.statuses.readline()
+        wall = (time.perf_counter() - began) * 1000
+        said = self.node.read("/tmp/said")
+        assert status == "0\n" and "[hook-failed]" not in said, (line, said)
+        deadline = time.monotonic() + 30
+        while self._processes() > self.idle:
+            assert time.monotonic() < deadline, f"a process outlives: {line}"
+            time.sleep(0.005)
+        return self._cpu_ms() - cpu, wall
+
+
+def medians(turns, rounds):
+    """For each key of `turns`, which gives a meter and a line, the medians of its costs."""
+    costs, order, chance = {key: [] for key in turns}, list(turns), random.Random(0)
+    for _ in range(rounds):
+        chance.shuffle(order)
+        for key in order:
+            meter, line = turns[key]
+            costs[key].append(meter.cost(line))
+    return {key: [*map(statistics.median, zip(*each))] for key, each in costs.items()}
+
+
+def print_starts(meters, rows):
+    turns = {
+        (name, side): (meter, lines[-side])
+        for name, (_, *lines) in rows.items()
+        for side, meter in enumerate(meters)
     }
+    medians(turns, WARM_UP)
+    costs = medians(turns, ROUNDS)
+    print("\n| Whole start | CPU ms without | with | Ratio | Aim | Wall ms without | with |")
+    print("|---|---|---|---|---|---|---|")
+    for name, (aim, *_) in rows.items():
+        (cpu, wall), (our_cpu, our_wall) = costs[name, 0], costs[name, 1]
+        figures = f"{cpu:.0f} | {our_cpu:.0f} | {our_cpu / cpu:.2f} | {aim:.2f}"
+        print(f"| {name} | {figures} | {wall:.0f} | {our_wall:.0f} |")
 
 
-def oci_jobs(node):
-    hook = json.loads(node.read("/etc/containers/oci/hooks.d/hpc-hook.json"))["hook"]
-    command = [hook["path"], *hook["args"][1:]]
-    jobs = {}
-    for number, (name, spec) in enumerate(podman_specs(node).items()):
-        node.write(f"/tmp/{number}/config.json", json.dumps(spec))
-        jobs[name] = {"commands": [command], "stdin": f"/tmp/{number}/config.json"}
-    edited = json.loads(node.must(f"{' '.join(command)} < /tmp/1/config.json"))
-    for number, bundle in enumerate(("/tmp/0", "/tmp/1")):
-        node.write(f"/tmp/state{number}", json.dumps({"id": "c", "pid": 1, "bundle": bundle}))
-    jobs["prestart, GPU"] = {
-        "commands": [edited["hooks"]["prestart"][0]["args"]],
-        "stdin": "/tmp/state1",
-        "setup": "rm -f /tmp/1/.hpc-hook-prestart",
-    }
-    if peer := shutil.which("nvidia-container-runtime-hook"):
-        node.copy(peer, "/tmp/peer")
-        for number, what in enumerate(("asks for nothing", "GPU")):
-            call = {"commands": [["/tmp/peer", "prestart"]], "stdin": f"/tmp/state{number}"}
-            jobs[f"NVIDIA's Go hook, {what}"] = call
-    return jobs
+def print_crowd(meters):
+    line = f"{PODMAN} {GPU} gpu true"
+    crowd = f"p=; for i in $(seq {CROWD}); do {line} & p=\"$p $!\"; done; s=0"
+    crowd += "; for i in $p; do wait $i || s=1; done; [ $s = 0 ]"
+    print(f"\n| {CROWD} GPU starts at once, under podman | CPU ms each | One alone | Ratio |")
+    print("|---|---|---|---|")
+    for name, meter in zip(("without the hook", "with it"), meters):
+        alone = medians({0: (meter, line)}, 5 * CROWD_ROUNDS)[0][0]
+        each = medians({0: (meter, crowd)}, CROWD_ROUNDS)[0][0] / CROWD
+        print(f"| {name} | {each:.0f} | {alone:.0f} | {each / alone:.2f} |")
 
 
-def enroot_jobs(node):
-    node.must("hpc-hook install enroot")
-    node.must(f"mkdir /tmp/runtime && cp -r {lab.IMAGE} /tmp/rootfs", user=True)
-    node.write("/usr/local/bin/scontrol", "#!/bin/sh\necho n1\n", 0o755)
-    extras = node.must(
-        "ls /usr/{,local/}share/enroot/hooks.d/50-slurm-p* 2>/dev/null; true"
-    ).split()
-    node.must("install /etc/enroot/hooks.d/98-nvidia.sh /tmp/98-nvidia.sh")
-    library = node.must("ls -d /usr/{,local/}lib/enroot 2>/dev/null; true").split()[0]
-    common = {"env": {**ENROOT_ENV, "ENROOT_LIBRARY_PATH": library}, "setup": ENROOT_SETUP}
-    ours = [["/etc/enroot/hooks.d/97-hpc-hook.sh"]]
-    theirs = [[path] for path in (*extras, "/tmp/98-nvidia.sh")]
-    return {
-        SHELL_HOOKS: {**common, "commands": theirs, "namespaces": "user"},
-        "enroot, PMIx + rendezvous + GPU": {**common, "commands": ours, "namespaces": "user"},
-        "the same with --root": {**common, "commands": ours, "namespaces": "root"},
-    }
+def main():
+    has_enroot, obstacle = bool(shutil.which("enroot")), toolkit.obstacle()
+    rows = {name: row for name, row in ROWS.items() if has_enroot or "enroot" not in name}
+    if obstacle:
+        del rows[CDI]
+    tools = f"the model of NVIDIA's tools, as {obstacle}" if obstacle else "NVIDIA's real tools"
+    print(f"Python {sys.version.split()[0]}, rootless, {tools}; medians of {ROUNDS} rounds")
+    with Twins(set_up, "podman enroot" if has_enroot else "podman") as twins:
+        twins.must(f"{PODMAN} gpu true", user=True)  # Rootless podman keeps a process from here on.
+        meters = twins.both(Meter)
+        print_starts(meters, rows)
+        print_crowd(meters)
 
 
-def measure(node, jobs, baseline, launcher="", user=False):
-    jobs = {BARE: {"commands": [[f"{VENV}/bin/python", "-IS", "-c", "pass"]]}, **jobs}
-    line = f"{launcher} {VENV}/bin/python -IS /tmp/interleave.py {ROUNDS}"
-    results = json.loads(node.must(line, user=user, stdin=json.dumps(jobs), timeout=1200))
-    print(f"\n| Work | Median ms | Minimum ms | Median / {baseline} | Peak MB |")
-    print("|---|---|---|---|---|")
-    for name, (median, least, kilobytes) in results.items():
-        ratio = median / results[baseline][0]
-        print(f"| {name} | {median:.1f} | {least:.1f} | {ratio:.2f} | {kilobytes / 1000:.1f} |")
-
-
-with lab.Node() as throwaway:
-    prepare(throwaway)
-    print(f"Python {sys.version.split()[0]}, {ROUNDS} interleaved rounds")
-    measure(throwaway, oci_jobs(throwaway), BARE)
-    if shutil.which("enroot"):
-        throwaway.start_slurm(gpus=2)
-        step = "srun --mpi=pmix --gres=gpu:1"
-        measure(throwaway, enroot_jobs(throwaway), SHELL_HOOKS, step, user=True)
-    else:
-        print("\nenroot is not installed, so its rows are left out.")
+if __name__ == "__main__":
+    main()
