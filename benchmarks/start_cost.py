@@ -14,11 +14,12 @@ import sys
 import time
 from pathlib import Path
 
-from lab import toolkit
+from lab import driver, toolkit
 from lab.twins import Twins, gpu_stack
 
 ROUNDS = int(sys.argv[1]) if sys.argv[1:] else 60
 WARM_UP, CROWD, CROWD_ROUNDS = 2, 64, 3
+LIBRARIES = 316
 CONFIG = "version: 1\nrules:\n  rendezvous: {level: full}\n"
 PODMAN = "podman run --rm --pull=never --network=none"
 GPU = "-e NVIDIA_VISIBLE_DEVICES=0 -e NVIDIA_DRIVER_CAPABILITIES=compute,utility"
@@ -42,6 +43,18 @@ while read -r line <&3; do eval "$line" 3<&- 4>&- >/tmp/said 2>&1; echo $? >&4; 
 """
 
 
+def add_libraries(node):
+    """The GPU tool's ldconfig reads each of an image's libraries, and the lab's image has few."""
+    driver.build_image(node)
+    folder = f"{driver.GPU_IMAGE}{driver.LIBRARIES}"
+    present = int(node.must(f"ldconfig -r {driver.GPU_IMAGE} -p").split()[0])
+    node.must(
+        f"mkdir -p {folder} && find {driver.LIBRARIES} -maxdepth 1 -type f -size -300k"
+        f" -name 'lib*.so.*' | grep -v -e nvidia -e cuda | sort | head -n {LIBRARIES - present}"
+        f" | xargs cp -nt {folder} && ldconfig -r {driver.GPU_IMAGE}"
+    )
+
+
 def set_up(node):
     gpu_stack(node)
     node.add_stock_podman_hook()
@@ -49,8 +62,10 @@ def set_up(node):
         node.generate_cdi_spec()
         # Debian 12's podman reads no later version, and no field of one.
         node.must(
-            "sed -i 's/^cdiVersion:.*/cdiVersion: 0.5.0/; /additionalGids:/,+1d' " + toolkit.CDI_SPEC
+            "sed -i 's/^cdiVersion:.*/cdiVersion: 0.5.0/; /additionalGids:/,+1d' "
+            + toolkit.CDI_SPEC
         )
+    add_libraries(node)
     for engine in ("podman", "enroot") if shutil.which("enroot") else ("podman",):
         node.import_gpu_image(engine, user=True)
     node.write("/etc/hpc-hook/config.yaml", CONFIG)
@@ -117,7 +132,7 @@ def print_starts(meters, rows):
 
 def print_crowd(meters):
     line = f"{PODMAN} {GPU} gpu true"
-    crowd = f"p=; for i in $(seq {CROWD}); do {line} & p=\"$p $!\"; done; s=0"
+    crowd = f'p=; for i in $(seq {CROWD}); do {line} & p="$p $!"; done; s=0'
     crowd += "; for i in $p; do wait $i || s=1; done; [ $s = 0 ]"
     print(f"\n| {CROWD} GPU starts at once, under podman | CPU ms each | One alone | Ratio |")
     print("|---|---|---|---|")

@@ -38,8 +38,10 @@ class Goal(Edit):
     (`changes=False`) also runs at the level `warn`.
     """
 
+    needs_container = True  # Without that, the step that plans it reaches it too.
+
     def __init__(
-        self, kind: str, reason: str, stage: str = "prestart", changes: bool = True, **data: object
+        self, kind: str, reason: str, stage: str = "prestart", changes: bool = True, **data: Any
     ) -> None:
         self.kind = kind
         self.reason = reason

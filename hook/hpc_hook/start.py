@@ -7,9 +7,9 @@ import sys
 def start() -> None:
     gc.disable()  # The process is too short-lived to gain from it.
     sys.path.append(__file__.rsplit("/", 2)[0])
-    from hpc_hook.base.libraries import SiteOnDemand
+    from hpc_hook.base.finder import Finder
 
-    sys.meta_path.insert(0, SiteOnDemand())
+    sys.meta_path.insert(0, Finder())  # type: ignore[arg-type]
     from hpc_hook.engines.entry import main
 
     main()

@@ -46,6 +46,7 @@ def enroot(call: Call) -> int:
     stock = _stock(call.arguments)
     request = env.pop(PLAN_VARIABLE, None)
     container = describe(rootfs, variables, fstab, env, this_process(), stock)
+    container.engine.has_mounted = True
     if request:
         from hpc_hook.engines import answer
 

@@ -9,7 +9,7 @@ from hpc_hook.base.data import copy_of, dig
 from hpc_hook.base.errors import InputError
 from hpc_hook.base.hints import Any, Sequence
 from hpc_hook.edits import INJECT_GPUS, SPEC_EDITS, STAGES, AddHook, Goal, RemoveHook, Spec
-from hpc_hook.engines import DELEGATE_SECONDS
+from hpc_hook.engines import DELEGATE_SECONDS, direct
 from hpc_hook.engines.goals import owes_gpus
 from hpc_hook.job.container import Container, Engine
 from hpc_hook.linux.files import MIB
@@ -60,15 +60,20 @@ def take_plan_mount(spec: Spec) -> str | None:
 
 
 def edited_spec(
-    plan: Plan, guard: list[str], start: dict[str, Any] | None = None, inside: bool = False
+    plan: Plan,
+    guard: list[str],
+    start: dict[str, Any] | None = None,
+    inside: bool = False,
+    log: tuple[str, str] | None = None,
 ) -> Spec:
     """`start` is what the hooks need to go on with this start's report and to reach its user.
 
     `inside` is for a runtime whose container cannot be entered: the goals of the start then run
-    in a hook that the runtime itself starts in the container's namespaces.
+    in a hook that the runtime itself starts in the container's namespaces. `log` is the start's
+    line for syslog, with its severity, should the goals add nothing to it.
     """
     spec = copy_of(plan.edited.spec)
-    by_stage = {stage: plan.goals(stage) for stage in STAGES}
+    by_stage = {s: [goal for goal in plan.goals(s) if goal.needs_container] for s in STAGES}
     if inside:
         by_stage[INSIDE] = by_stage.pop("prestart") + by_stage.pop("createRuntime")
     starting = [stage for stage, goals in by_stage.items() if goals and stage != "poststop"]
@@ -90,6 +95,9 @@ def edited_spec(
             "logs": [stage] == starting[-1:],
             "start": start,
         }
+        if log and injects and starting == ["prestart"]:
+            words = direct.words(plan.edited, goals, _scratch(plan.edited), log)
+            handover = {"direct": words, **handover} if words else handover
         if goals:
             hook = _hook(guard, "poststop" if stage == "poststop" else "prestart", handover)
             stock = replaced[0] if replaced and is_early else None

@@ -31,11 +31,16 @@ def precreate(call: Call) -> int:
 
         return answer.give_in_file(container, answer_file)
     start = Start(container, _container_id(container))
+    start.reach_early_goals()
     changes = start.applies and bool(start.plan.edits)
     if changes:
         later = {"report": start.report.handover(), "listener": identity(call.caller_pid)}
         with open(1, "wb", closefd=False) as stdout:
-            stdout.write(jsontext.dumps(oci.edited_spec(start.plan, call.guard, later)))
+            stdout.write(
+                jsontext.dumps(
+                    oci.edited_spec(start.plan, call.guard, later, log=start.report.line())
+                )
+            )
     # podman drops this hook's stderr.
     start.announce(call.caller_pid, continues=start.has_start_goals())
     return REFUSE if start.refused else DONE if changes else STAND_ASIDE

@@ -8,7 +8,7 @@ from hpc_hook.base import jsontext
 from hpc_hook.base.errors import InputError
 from hpc_hook.base.hints import Any
 from hpc_hook.edits import INJECT_GPUS, Goal
-from hpc_hook.engines import DONE, REFUSE, STAND_ASIDE, Call, oci, slurm_bundle, user
+from hpc_hook.engines import DONE, REFUSE, STAND_ASIDE, Call, direct, oci, slurm_bundle, user
 from hpc_hook.engines.goals import Progress, first_visit, reach
 from hpc_hook.findings import describe
 from hpc_hook.job.container import Container, Engine
@@ -33,6 +33,8 @@ def prestart(call: Call) -> int:
         state["id"], handover["rootfs"], pid, _scratch(handover, state), joined=inside
     )
     created.stock_env = oci.stock_environment(handover)
+    if failed := direct.failure(created.scratch):
+        created.notes["tool-failed"] = (failed.status, failed.output)
     may_repeat = not inside and not slurm_bundle.is_slurms(created.scratch)
     if may_repeat and not first_visit(created, handover["stage"], identity(pid)):
         return DONE
@@ -130,7 +132,7 @@ def _plan_and_act(state: dict[str, Any]) -> int:
     container = Container(spec, HOOKS_ONLY, this_process(), None, state["bundle"])
     created = Created(state["id"], container.rootfs, state["pid"], state["bundle"], joined=False)
     start = Start(container, created.id)
-    if start.has_start_goals():
+    if start.applies and start.plan.goals("prestart"):
         if not first_visit(created, "prestart", identity(created.pid)):
             return DONE
         start.reach_goals(created)

@@ -43,4 +43,12 @@ class Start:
         return progress
 
     def has_start_goals(self) -> bool:
-        return self.applies and bool(self.plan.goals("prestart", "createRuntime"))
+        """Whether a hook has work to do once the container is created."""
+        goals = self.plan.goals("prestart", "createRuntime")
+        return self.applies and any(goal.needs_container for goal in goals)
+
+    def reach_early_goals(self) -> None:
+        """Reach the goals that need no container, which may spare the start a second call."""
+        goals = [goal for goal in self.plan.goals("prestart") if not goal.needs_container]
+        if self.applies and goals:
+            self.note(reach(goals, Created("", self.plan.edited.rootfs, 0, "", False)).findings)

@@ -76,6 +76,7 @@ def _edit_bundle(call: Call, command: RuntimeCommand) -> int:
 
         return answer.give_in_file(_container(spec, bundle, call.arguments[0]), answer_file)
     start = Start(_container(spec, bundle, call.arguments[0]), command.container_id)
+    start.reach_early_goals()
     wanted = spec
     if start.applies and start.plan.edits:
         later = _for_later_steps(call, command, start)

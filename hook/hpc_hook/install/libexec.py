@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from hpc_hook.base.finder import BYTECODE
 from hpc_hook.engines import GUARD
-from hpc_hook.install import INSTALLED_GUARD, LIBEXEC
+from hpc_hook.install import INSTALLED_GUARD, LIBEXEC, bytecode
 from hpc_hook.install.context import Context
 from hpc_hook.install.tree import Tree
 
@@ -32,6 +33,7 @@ def wrappers_of(engines: Iterable[str]) -> set[str]:
 
 def write(context: Context) -> None:
     context.tree.write(INSTALLED_GUARD, Path(GUARD).read_text(), 0o755)
+    bytecode.write(context.tree)
     for wrapper in _REAL_RUNTIMES:
         write_wrapper(context, wrapper, active=wrapper not in context.record.retired)
 
@@ -55,5 +57,6 @@ def retire(context: Context) -> None:
     """From now on every script does just what would happen without the hook."""
     guard = _ENABLED.sub(_NEVER_ENABLED, Path(GUARD).read_text())
     context.tree.write(INSTALLED_GUARD, guard, 0o755)
+    context.tree.remove(BYTECODE)
     for wrapper in _REAL_RUNTIMES:
         write_wrapper(context, wrapper, active=False)

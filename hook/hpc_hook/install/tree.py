@@ -12,7 +12,7 @@ from hpc_hook.base.errors import InputError
 from hpc_hook.linux.files import MIB, read_bytes, write_atomically
 from hpc_hook.linux.programs import PATH
 
-MAX_FILE = MIB
+MAX_FILE = 4 * MIB
 _MAX_LINKS = 40
 
 

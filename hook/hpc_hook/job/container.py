@@ -68,6 +68,8 @@ class Engine:
         self.spec_is_first_hand = has_runtime  # And not our description, nor past editing.
         self.makes_device_files = has_runtime
         self.connects_network = has_runtime
+        # Whether the root filesystem has its mounts already as the rules look at it.
+        self.has_mounted = False
         # Whether the hook runs as the engine's OCI runtime, where NVIDIA's might have been.
         self.is_runtime = False
         # Its own command line, for choices that leave no mark in the spec. It may hold secrets.

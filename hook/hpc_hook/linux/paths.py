@@ -1,4 +1,4 @@
-"""Compare and tidy paths, without looking at any file."""
+"""Compare and tidy paths."""
 
 from __future__ import annotations
 

@@ -55,7 +55,7 @@ class Report:
         if not (store or log):
             return
         self.add(later or ())
-        line = self._line()
+        line = self.line()
 
         def keep() -> None:
             if later is not None:
@@ -97,7 +97,7 @@ class Report:
         except OSError:
             pass  # A full or unwritable folder stops nothing, and syslog still has the line.
 
-    def _line(self) -> tuple[str, str]:
+    def line(self) -> tuple[str, str]:
         """The line for syslog, and its severity."""
         fields, findings = self.fields, self.fields["findings"]
         keys = ("job", "step", "user", "uid", "engine", "container")

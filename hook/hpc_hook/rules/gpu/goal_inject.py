@@ -10,7 +10,7 @@ from hpc_hook.findings import Finding
 from hpc_hook.host import Host, nvidia
 from hpc_hook.host.toolkit import search_path
 from hpc_hook.job.created import Created
-from hpc_hook.linux.programs import run
+from hpc_hook.linux.programs import Outcome, run
 from hpc_hook.rules.gpu.causes import NO_GPU_ON_NODE
 
 
@@ -23,7 +23,12 @@ def apply(
         argv = [argv[0], "--user", *argv[1:]]  # The user that it would become has no id here.
     root = next((flag[7:] for flag in argv if flag.startswith("--root=")), "")
     inherited = {**created.stock_env, "PATH": search_path(root, created.stock_env.get("PATH", ""))}
-    outcome = run([*argv, *skipped, *process, created.rootfs], seconds, inherited | env)
+    failed = created.notes.get("tool-failed")  # Where the guard has run it already.
+    outcome = (
+        Outcome(*failed)
+        if failed
+        else run([*argv, *skipped, *process, created.rootfs], seconds, inherited | env)
+    )
     if "--debug=/dev/stderr" in argv:
         os.write(2, "\n".join(map(printable, outcome.output.split("\n"))).encode())
     if outcome.status != 0:

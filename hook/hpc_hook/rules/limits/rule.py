@@ -23,6 +23,8 @@ _MEMLOCK = "RLIMIT_MEMLOCK"
 
 
 class GrowShm(Goal):
+    needs_container = False
+
     def __init__(self, reason: str, source: str, size: int) -> None:
         super().__init__("grow-shm", reason, source=source, size=size)
 

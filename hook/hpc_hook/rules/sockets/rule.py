@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import stat
+
+from hpc_hook.base.data import dig
 from hpc_hook.config import FIX
 from hpc_hook.edits import INJECT_GPUS, Goal, RemoveMount
 from hpc_hook.host import nvidia, paths
@@ -58,12 +62,38 @@ def _for_delegate(container: Container, host: Host, capabilities: list[str], rep
     can_skip = tool is not None and nvidia_cli.knows(tool, "--no-persistenced")
     for daemon, path in nvidia.sockets(host).items() if "utility" in capabilities else ():
         reason = f"{path} can take the mount of {daemon}'s socket"
-        yield SocketTarget(reason, path, daemon, can_skip, repair)
+        if not _is_ready(container, host, path):
+            yield SocketTarget(reason, path, daemon, can_skip, repair)
     env = nvidia_cli.tool_environment(container, host)
     folder = paths.resolved(host, env.get(nvidia_cli.MPS_VARIABLE) or nvidia.MPS_FOLDER)
     if folder and "compute" in capabilities:
         reason = f"{folder} can take the mount of the MPS folder"
         yield MpsTarget(reason, folder, repair)
+
+
+def _is_ready(container: Container, host: Host, path: str) -> bool:
+    """Whether the tool can surely mount the socket as things are, which spares the start a goal.
+
+    That is so where the path leads through plain, writable folders to nothing or to a file.
+    """
+    if not host.live or dig(container.spec, "root", "readonly"):
+        return False
+    # Under enroot the mounts are in place. Under an OCI engine they are yet to cover the image.
+    if not container.engine.has_mounted and container.mount_holding(path):
+        return False
+    try:
+        folder, mode = container.rootfs, os.stat(container.rootfs).st_mode
+        for name in path.split("/")[1:]:
+            if not stat.S_ISDIR(mode):
+                return False
+            if not os.path.lexists(f"{folder}/{name}"):
+                break
+            folder = f"{folder}/{name}"
+            mode = os.lstat(folder).st_mode
+        is_plain = stat.S_ISREG(mode) if folder.endswith(path) else stat.S_ISDIR(mode)
+        return is_plain and not any(os.statvfs(p).f_flag & os.ST_RDONLY for p in (folder, path))
+    except OSError:
+        return False
 
 
 def _for_mounts_in_spec(container: Container, host: Host) -> Steps:
