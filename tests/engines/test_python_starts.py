@@ -58,7 +58,9 @@ def test_none_for_a_plain_container_until_a_profile_applies_to_it(node, line, mo
 def test_one_for_a_gpu_container_which_is_logged_once_and_has_its_repairs(node, podman):
     before = len(node.syslog())
     roomy = "sh -c '[ $(df -m /dev/shm | awk \"END {print \\$2}\") -gt 64 ]'"
-    assert pythons(node, f"{PODMAN.replace('podman', podman)} -e {GPU} lab {roomy}") == ["precreate"]
+    assert pythons(node, f"{PODMAN.replace('podman', podman)} -e {GPU} lab {roomy}") == [
+        "precreate"
+    ]
     (call,) = node.cli_calls()
     (logged,) = node.syslog()[before:]
     report = json.loads(node.must("hpc-hook report --json"))["reports"][-1]

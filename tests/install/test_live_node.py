@@ -63,7 +63,7 @@ def test_install_makes_the_bytecode(node_with_gpu):
     node_with_gpu.must(
         f"rm -r {SITE}/hpc_hook/rules/__pycache__; umask 077; hpc-hook install podman"
     )
-    node_with_gpu.must(f"test -r {SITE}/hpc_hook/rules/__pycache__/gpu.*.pyc", user=True)
+    node_with_gpu.must(f"test -r {SITE}/hpc_hook/rules/gpu/__pycache__/rule.*.pyc", user=True)
 
 
 def test_podman_runs_one_hook_when_crios_is_there_too(node_with_gpu):
