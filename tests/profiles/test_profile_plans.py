@@ -101,6 +101,10 @@ def test_a_misspelt_condition_widens_nothing():
     assert planned(config, HPC_HOOK_PROFILES="a").edits == []
 
 
+def test_an_empty_when_is_named():
+    assert "line 3: profiles.a.when: it is empty" in read("profiles:\n a:\n  when:\n")[1][0]
+
+
 def test_a_later_file_replaces_the_conditions_whole():
     files = "profiles: {a: {when: {user: x}, env: {A: b}}}", "profiles: {A: {when: {account: y}}}"
     assert read(*files)[0]["profiles"] == {"a": {"when": {"account": ["y"]}, "env": {"A": "b"}}}

@@ -108,3 +108,39 @@ def test_docker_gets_what_needs_no_user(node):
     report = last_report(node, user=False)
     assert {edit["rule"] for edit in report["edits"]} == {"profiles"}
     assert not [edit for edit in report["edits"] if "fabric" in edit["reason"]]
+
+
+def test_a_source_that_hangs_counts_as_missing(node):
+    if node.run("test -e /dev/fuse || mknod /dev/fuse c 10 229; : </dev/fuse").returncode:
+        pytest.skip("this kernel has no FUSE")
+    # Every access waits while the mount's server, which this process is, reads no request.
+    options = "fd=9,rootmode=40000,user_id=0,group_id=0"
+    mount = f"mkdir /srv/hung; exec 9<>/dev/fuse; mount -i -t fuse -o {options} hang /srv/hung"
+    server = node.spawn(f"{mount}; touch /run/ready; exec sleep 600")
+    node.write(CONFIG, "profiles: {site: {when: always, mounts: [/srv/hung/a, /srv/hung/b, /sw]}}")
+    try:
+        node.wait_for("test -e /run/ready")
+        node.write_bundle("/tmp/b", ["cat", "/sw/tool"])
+        output = node.must("HPC_HOOK=on hpc-hook-runtime run -b /tmp/b c")
+    finally:
+        server.stop()
+        node.must("umount -l /srv/hung")
+    assert (output.count("does not answer"), output[-5:]) == (2, "tool\n")
+
+
+@needs.enroot
+def test_a_missing_source_does_not_stop_enroots_own_mount_of_home(node):
+    node.write(CONFIG, "profiles: {site: {when: always, mounts: '/lost:/home'}}")
+    line = "ENROOT_MOUNT_HOME=y enroot start lab ls -d /home/job/.local"
+    assert node.must(line, user=True).endswith("\n/home/job/.local\n")
+
+
+def test_slurms_own_container_gets_its_partitions_profile(node):
+    node.write(CONFIG, "profiles: {a: {when: {engine: slurm, partition: debug}, env: {A: b}}}")
+    node.must("hpc-hook install slurm")
+    node.start_slurm()
+    node.must("scontrol create PartitionName=debug Nodes=ALL State=UP")
+    node.write_bundle("/srv/b", ["true"], user=True)
+    task = "--container /srv/b /bin/sh -c 'echo ${A-unset}'"
+    seen = [node.must(f"srun -p {name} {task}", user=True) for name in ("p", "debug")]
+    assert seen == ["unset\n", "b\n"]

@@ -43,6 +43,9 @@ def _normalise(
 ) -> None:
     if profile.get("when") is not None:
         profile["when"] = _when(document, (*place, "when"), profile["when"], unknown)
+    elif "when" in profile:
+        where = document.locate((*place, "when"))
+        unknown.append(f"{where}: it is empty, so the profile applies only on request")
     for key, read in (("mounts", _mount), ("devices", _device)):
         if profile.get(key) is not None:
             profile[key] = _each(document, (*place, key), profile[key], read)

@@ -56,4 +56,6 @@ def settings(host: Host) -> dict[str, Any]:
     except (InputError, OSError) as error:
         return {"disabled": disabled, "fault": str(error)}
     values = {"rules": site.rules, "dry_run": site.dry_run, "unknown": site.unknown}
-    return {"disabled": disabled, **values}
+    # Only where there are any, so that such a node equals one of an earlier release.
+    profiles = {"profiles": site.profiles} if site.profiles else {}
+    return {"disabled": disabled, **values, **profiles}

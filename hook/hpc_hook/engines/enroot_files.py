@@ -61,6 +61,7 @@ def targets_after_hooks(fstab: str, launcher: dict[str, str]) -> list[str]:
     from the `mounts()` that pyxis writes.
     """
     lines = [line for line in fstab.split("\n") if "-1" not in line.split()[4:6]]
+    lines += (read_optional(launcher.get("ENROOT_MOUNTS", "")) or "").split("\n")  # Other hooks'.
     words = (read_optional(f"/proc/{launcher.get('ENROOT_PID')}/cmdline") or "").split("\0")
     if _START in words:
         config, typed = words[words.index(_START) + 4 :][:2]

@@ -17,7 +17,7 @@ _GLANCE_SECONDS = 0.02
 _LIFE_SECONDS = 10
 
 
-def attempt(work: Callable[[], Any]) -> Any:
+def attempt(work: Callable[[], Any], patience: float = _PATIENCE_SECONDS) -> Any:
     """Return the plain data that `work` gives, or None if it fails or is blocked for long.
 
     A child that is late goes on by itself for some seconds. A thread would not do: one that is
@@ -32,7 +32,7 @@ def attempt(work: Callable[[], Any]) -> Any:
                 return None
             if child == 0:
                 _serve(work, writer)
-        answer = _await(child, reader)
+        answer = _await(child, reader, patience)
     return marshal.loads(answer) if answer else None
 
 
@@ -51,8 +51,8 @@ def _serve(work: Callable[[], Any], writer: int) -> None:
         os._exit(0)
 
 
-def _await(child: int, reader: int) -> bytes | None:
-    data, patience = b"", _PATIENCE_SECONDS
+def _await(child: int, reader: int, patience: float) -> bytes | None:
+    data = b""
     while patience > 0:
         if not select.select([reader], [], [], _GLANCE_SECONDS)[0]:
             patience -= counted(_GLANCE_SECONDS, child)

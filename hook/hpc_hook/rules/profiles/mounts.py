@@ -45,7 +45,8 @@ class _Planner:
             yield PROFILE_NOT_APPLIED.finding("info", evidence)
             return
         is_nameless = USER in source + target
-        entry = None if is_nameless else paths.entry(self.host, source)
+        hangs = not is_nameless and facts.hangs(self.host, source)
+        entry = None if is_nameless or hangs else paths.entry(self.host, source)
         if entry:
             # A user namespace refuses a mount that drops one of its source's restrictions.
             flags = facts.mount_flags(self.host, source)
@@ -64,7 +65,8 @@ class _Planner:
             unknown = f"{reason}: {source} needs the user's name, which is unknown"
             yield PROFILE_NOT_APPLIED.finding("warning", unknown, evidence)
         elif not entry:
-            missing = f"{reason}: {source} is missing, or closed to this user"
+            fault = "does not answer" if hangs else "is missing, or closed to this user"
+            missing = f"{reason}: {source} {fault}"
             yield PROFILE_SOURCE_MISSING.finding("warning", missing, evidence)
         elif obstacle:
             yield PROFILE_NOT_APPLIED.finding("warning", f"{reason}: {evidence}")
