@@ -16,6 +16,8 @@ UNLIMITED = (1 << 64) - 1  # A resource limit, as an OCI spec writes it.
 
 
 class Edit(Record):
+    """A change to a container, as plain data with a reason."""
+
     kind: str
     reason: str
     rule = ""  # The one that planned it.
@@ -28,6 +30,7 @@ class Edit(Record):
         raise NotImplementedError
 
     def to_json(self) -> dict[str, Any]:
+        """Give the form that plans and reports show."""
         return {"kind": self.kind, **vars(self)}
 
 
@@ -100,7 +103,7 @@ class SetEnv(Edit):
 
 
 class AddMount(Edit):
-    """A mount replaces the one at its path, and goes after what holds it."""
+    """Add a mount. A mount replaces the one at its path, and goes after what holds it."""
 
     kind = "add-mount"
 
@@ -131,6 +134,8 @@ class AddMount(Edit):
 
 
 class RemoveMount(Edit):
+    """Take out the mounts at a path."""
+
     kind = "remove-mount"
 
     def __init__(self, destination: str, reason: str) -> None:
@@ -143,7 +148,7 @@ class RemoveMount(Edit):
 
 
 class AddDevice(Edit):
-    """A node, given as an entry of `linux.devices`, and its cgroup rule unless `access` is "".
+    """Add an entry of `linux.devices`, and its cgroup rule unless `access` is "".
 
     `source` is the host's node, for an engine that binds it, where its path differs.
     """
@@ -187,6 +192,8 @@ def _numbers(device: dict[str, Any]) -> tuple[Any, ...]:
 
 
 class AddGroup(Edit):
+    """Add a supplementary group."""
+
     kind = "add-group"
 
     def __init__(self, gid: int, reason: str) -> None:
@@ -198,6 +205,8 @@ class AddGroup(Edit):
 
 
 class AddHook(Edit):
+    """Add an OCI hook at a stage."""
+
     kind = "add-hook"
 
     def __init__(self, stage: str, hook: dict[str, Any], reason: str, first: bool = False) -> None:
@@ -249,7 +258,7 @@ class JoinHostNamespace(Edit):
 
 
 class SetHostname(Edit):
-    """For a container that has a UTS namespace of its own."""
+    """Name a container that has a UTS namespace of its own."""
 
     kind = "set-hostname"
 
@@ -305,6 +314,8 @@ class AllowSyscalls(Edit):
 
 
 class AddCapability(Edit):
+    """Give the container's process a capability."""
+
     kind = "add-capability"
 
     def __init__(self, name: str, reason: str) -> None:
@@ -320,6 +331,8 @@ class AddCapability(Edit):
 
 
 class SetRlimit(Edit):
+    """Set a resource limit of the container's process."""
+
     kind = "set-rlimit"
 
     def __init__(self, type: str, soft: int, hard: int, reason: str) -> None:

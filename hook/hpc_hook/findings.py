@@ -13,6 +13,8 @@ _CERTAIN = "the evidence leaves no other cause"
 
 
 class Finding(Record):
+    """One thing that the hook has to say, with its evidence and its remedy."""
+
     rule = ""  # The one that found it, if a rule did.
     # A cause that was read from a log is "certain" or "possible", and a check settles the latter.
     confidence = ""
@@ -40,6 +42,7 @@ class Finding(Record):
         return Finding(self.id, severity, self.message, self.evidence, self.remedy, self.repaired)
 
     def as_repaired(self) -> Finding:
+        """The same finding, once the hook has removed the fault."""
         return Finding(self.id, "info", self.message, self.evidence, self.remedy, repaired=True)
 
 
@@ -68,10 +71,12 @@ def from_plain(entries: Iterable[dict[str, Any]]) -> list[Finding]:
 
 
 def most_severe_first(findings: Iterable[Finding]) -> list[Finding]:
+    """Sort findings, with errors first."""
     return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
 
 
 def describe(finding: Finding, colour: bool = False) -> str:
+    """Write a finding out for a person."""
     label = "repaired" if finding.repaired else finding.severity
     head = f"{paint(label, finding.severity, colour)}: {printable(finding.message)}"
     lines = [f"hpc-hook: {head} [{printable(finding.id)}]"]

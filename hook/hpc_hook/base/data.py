@@ -20,6 +20,7 @@ class Record:
         return f"{type(self).__name__}({fields})"
 
     def to_json(self) -> dict[str, Any]:
+        """Give the fields as plain data."""
         return dict(vars(self))
 
 
@@ -31,5 +32,6 @@ def dig(document: Any, *keys: str) -> Any:
 
 
 def copy_of(spec: dict[str, Any]) -> dict[str, Any]:
+    """Copy a document of plain data deeply."""
     duplicate: dict[str, Any] = marshal.loads(marshal.dumps(spec))
     return duplicate

@@ -21,13 +21,15 @@ _NUMBER_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
 
 
 class Document:
+    """A parsed file that can say on which line a value stands."""
+
     def __init__(self, value: Any, source: str, tree: yaml.Node | None = None) -> None:
         self.value = value
         self.source = source
         self._tree = tree
 
     def locate(self, place: Place) -> str:
-        """For example `config.yaml: line 3: rules.pmix.level`."""
+        """Name a place in the file. For example `config.yaml: line 3: rules.pmix.level`."""
         keys = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in place)
         line, _ = _follow(self._tree, place)
         return ": ".join(filter(None, (self.source, line and f"line {line}", keys.lstrip("."))))
@@ -67,6 +69,7 @@ def _follow(node: yaml.Node | None, place: Place) -> tuple[str, yaml.Node | None
 
 
 def read_yaml(data: bytes, source: str, like_go: bool = False) -> Document:
+    """Parse YAML within the limits. `like_go` keeps as text what Go's reader would."""
     try:
         _check_size(data, source)
         loader = _Loader(data)
@@ -133,6 +136,7 @@ def _keep_as_text(node: yaml.Node) -> None:
 
 
 def validate(document: Document, schema: dict[str, Any]) -> None:
+    """Raise InputError, with the place, for the first breach of a schema."""
     error = next(jsonschema.Draft7Validator(schema).iter_errors(document.value), None)
     if error is None:
         return

@@ -46,6 +46,7 @@ class Finder:
         self._has_site = False
 
     def find_spec(self, name: str, *_: object) -> object:
+        """Claim a module whose stored code is fresh."""
         if name in _LIBRARIES and not self._has_site:
             self._has_site = True
             __import__("site").main()
@@ -61,9 +62,10 @@ class Finder:
         return spec
 
     def create_module(self, spec: object) -> None:
-        """The default will do."""
+        """Leave it to Python to make the module."""
 
     def exec_module(self, module: object) -> None:
+        """Run a module's stored code."""
         names = vars(module)
         names["__file__"] = names["__spec__"].origin
         exec(marshal.loads(self._code[self._index[names["__name__"]][2] :]), names)

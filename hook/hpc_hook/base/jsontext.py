@@ -49,6 +49,7 @@ def _first_fault(text: str) -> str:
 
 
 def dumps(value: object) -> bytes:
+    """Write a document as compact JSON."""
     encode = _json.make_encoder(
         None, _refuse, _json.encode_basestring, None, ":", ",", False, False, True
     )

@@ -15,12 +15,15 @@ def record(*required: str, **fields: Schema) -> Schema:
 
 
 def list_of(item: Schema) -> Schema:
+    """An array of such items."""
     return {"type": "array", "items": item}
 
 
 def map_of(value: Schema) -> Schema:
+    """An object with any keys and such values."""
     return {"type": "object", "additionalProperties": value}
 
 
 def or_null(schema: Schema) -> Schema:
+    """The same schema, which also allows `null`."""
     return {**schema, "type": [schema["type"], "null"]}

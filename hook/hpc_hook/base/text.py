@@ -13,6 +13,7 @@ def printable(text: str) -> str:
 
 
 def paint(text: str, style: str, colour: bool) -> str:
+    """Colour text for a terminal, if colour is wanted."""
     return f"\x1b[{STYLES[style]}m{text}\x1b[0m" if colour else text
 
 

@@ -14,6 +14,7 @@ else:
 
 
 def parse(text: str, source: str) -> dict[str, Any]:
+    """Parse TOML, or raise InputError with the place."""
     try:
         return tomllib.loads(text.removeprefix("\ufeff"))
     except (tomllib.TOMLDecodeError, RecursionError) as error:

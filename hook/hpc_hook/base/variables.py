@@ -4,14 +4,17 @@ from __future__ import annotations
 
 
 def is_on(value: str | None) -> bool:
+    """Whether a value is one of the words for yes."""
     return (value or "").lower() in ("1", "on", "true", "yes")
 
 
 def is_off(value: str | None) -> bool:
+    """Whether a value is one of the words for no."""
     return (value or "").lower() in ("0", "off", "false", "no")
 
 
 def items(value: str) -> list[str]:
+    """Split a list at its commas, and keep each item once."""
     return list(dict.fromkeys(filter(None, (item.strip() for item in value.split(",")))))
 
 

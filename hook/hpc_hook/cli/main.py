@@ -42,6 +42,7 @@ def build_parser(loaded: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentPa
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
     argv = sys.argv[1:] if argv is None else argv
     # argparse would mix an engine's line after `--` with our own arguments. One word is a SPEC.
     end = argv.index("--") if "plan" in argv[:1] and "--" in argv[:-2] else len(argv)

@@ -21,6 +21,7 @@ from hpc_hook.rules.leaks.orphans import Leaks, find_leaks
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's flags."""
     parser.add_argument("--kill", action="store_true", help="end them: TERM, then KILL")
     parser.add_argument("--job", help="only what this Slurm job has left on the node")
     parser.add_argument(
@@ -39,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """List or end leaked processes, and return the exit status."""
     if arguments.epilog:
         epilog.run(arguments.job or "", arguments.kill)
         return 0

@@ -21,6 +21,8 @@ START = f"{PACKAGE}/start.py"
 
 
 class Call:
+    """What the guard passes to an entry point."""
+
     def __init__(self, guard: list[str], caller_pid: int, arguments: list[str]) -> None:
         self.guard = guard  # The command that, with a mode appended, calls the hook again.
         self.caller_pid = caller_pid  # The engine's process, whose stderr the user is watching.

@@ -33,6 +33,7 @@ _UNSHARED = {"PID": "pid", "NET": "network", "IPC": "ipc", "UTS": "uts"}
 
 
 def enroot(call: Call) -> int:
+    """Plan and act as one of enroot's hooks."""
     env = dict(os.environ)
     rootfs, environment = env["ENROOT_ROOTFS"], env["ENROOT_ENVIRON"]
     scratch = os.path.dirname(environment)

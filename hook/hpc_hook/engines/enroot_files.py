@@ -29,7 +29,7 @@ def parse_environment(text: str) -> dict[str, str]:
 
 
 def environment_line(name: str, value: str) -> str | None:
-    """None if no line gives exactly this value."""
+    """Write a line of the environment file. None if no line gives exactly this value."""
     if not _is_name(name) or "\n" in value or "\0" in value:
         return None
     if not value.startswith(_QUOTES):
@@ -39,7 +39,10 @@ def environment_line(name: str, value: str) -> str | None:
 
 
 def mounts_before_hooks(text: str) -> list[dict[str, Any]]:
-    """As entries of an OCI spec. Only a full line can have the pass number -1."""
+    """List what enroot mounts before its hooks run.
+
+    As entries of an OCI spec. Only a full line can have the pass number -1.
+    """
     mounts: list[dict[str, Any]] = []
     for line in text.split("\n"):
         fields = line.split()
@@ -73,4 +76,5 @@ def targets_after_hooks(fstab: str, launcher: dict[str, str]) -> list[str]:
 
 
 def mount_entry(destination: str, source: str, kind: str, *options: str) -> dict[str, Any]:
+    """Write a mount as an OCI spec has it."""
     return {"destination": destination, "source": source, "type": kind, "options": list(options)}

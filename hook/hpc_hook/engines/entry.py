@@ -26,6 +26,7 @@ _MODULES = {
 
 
 def main() -> None:
+    """Call the entry point that the guard names, and end with a status for the guard."""
     guard, caller_pid, mode, *arguments = sys.argv[1:]
     call = Call([guard, sys.executable, START], int(caller_pid), arguments)
     _signal.signal(_signal.SIGINT, _signal.SIG_DFL)  # Ctrl-C is no crash.

@@ -27,6 +27,8 @@ _GPU_GOALS = (INJECT_GPUS, "cdi-hooks")
 
 
 class Progress:
+    """What reaching a stage's goals has found and done."""
+
     def __init__(self) -> None:
         self.findings: list[Finding] = []
         self.refused = False
@@ -34,7 +36,7 @@ class Progress:
 
 
 def reach(goals: Iterable[Goal], created: Created) -> Progress:
-    """A goal that breaks costs the container that goal and no other."""
+    """Reach these goals in turn. A goal that breaks costs the container that goal and no other."""
     progress = Progress()
     for goal in goals:
         if "seconds" in goal.data:
@@ -91,11 +93,15 @@ def _is_nested(pid: int) -> bool:
 
 
 def failure(edit: Edit, error: Exception) -> Finding:
+    """The finding for an edit that raised."""
     return HOOK_FAILED.finding("warning", f"{edit.kind}: {edit.reason}", str(error) or repr(error))
 
 
 def first_visit(created: Created, stage: str, process: str | None) -> bool:
-    """False if this stage has run for this process already, as when a hook is listed twice."""
+    """Note that a stage is running.
+
+    False if this stage has run for this process already, as when a hook is listed twice.
+    """
     marker = f"{created.scratch}/.hpc-hook-{stage}"
     if process is None or read_optional(marker) != process:
         try:

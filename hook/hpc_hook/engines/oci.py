@@ -44,6 +44,7 @@ def _is_nvidias(runtime: str) -> bool:
 
 
 def parse_spec(data: bytes, source: str) -> Spec:
+    """Parse an OCI runtime spec."""
     spec = jsontext.loads(data, source)
     if not isinstance(spec, dict):
         raise InputError(f"{source}: not an OCI runtime spec")
@@ -66,7 +67,9 @@ def edited_spec(
     inside: bool = False,
     log: tuple[str, str] | None = None,
 ) -> Spec:
-    """`start` is what the hooks need to go on with this start's report and to reach its user.
+    """Give the plan's spec, with a hook of ours for each stage that has goals.
+
+    `start` is what the hooks need to go on with this start's report and to reach its user.
 
     `inside` is for a runtime whose container cannot be entered: the goals of the start then run
     in a hook that the runtime itself starts in the container's namespaces. `log` is the start's
@@ -156,11 +159,13 @@ def _scratch(container: Container) -> str | None:
 
 
 def count_nvidia_hooks(spec: Spec) -> int:
+    """Count the hooks of NVIDIA's toolkit in a spec."""
     hooks = (hook for stage in (spec.get("hooks") or {}).values() for hook in stage or ())
     return sum(os.path.basename(hook["path"]).startswith("nvidia-") for hook in hooks)
 
 
 def read_handover(arguments: list[str]) -> dict[str, Any] | None:
+    """Find the hand-over among a hook's arguments."""
     for argument in arguments:
         if argument.startswith(HANDOVER_FLAG):
             text = argument.removeprefix(HANDOVER_FLAG).encode("utf-8", "surrogateescape")
@@ -172,7 +177,7 @@ def read_handover(arguments: list[str]) -> dict[str, Any] | None:
 
 
 def own_hooks(spec: Spec) -> list[tuple[str, dict[str, Any], dict[str, Any]]]:
-    """(stage, hook, handover) for each hook that an earlier pass added. No image can add one."""
+    """List (stage, hook, hand-over) for each hook of an earlier pass. No image can add one."""
     stages = (*STAGES, INSIDE)
     hooks = [(stage, hook) for stage in stages for hook in dig(spec, "hooks", stage) or ()]
     read = [(stage, hook, read_handover(hook.get("args") or [])) for stage, hook in hooks]

@@ -14,6 +14,7 @@ from hpc_hook.linux.processes import environment_of, identity
 
 
 def precreate(call: Call) -> int:
+    """Plan a start of podman's, and print the edited spec."""
     spec = oci.parse_spec(read_descriptor(0, oci.MAX_SPEC, "the spec"), "the spec")
     if oci.own_hooks(spec):
         return STAND_ASIDE

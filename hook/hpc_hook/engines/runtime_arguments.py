@@ -16,6 +16,8 @@ _LETTERS["g"] = "additional-gids"
 
 
 class RuntimeCommand:
+    """The command line of runc or crun, as far as the wrapper needs it."""
+
     def __init__(self, arguments: Sequence[str]) -> None:
         self.options: dict[str, str] = {}
         rest = self._take_options(list(arguments), _GLOBAL_VALUES)

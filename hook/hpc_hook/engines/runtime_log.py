@@ -16,6 +16,7 @@ def _entry(findings: Sequence[Finding]) -> bytes:
 
 
 def append(path: str, findings: Sequence[Finding]) -> None:
+    """Write findings into the runtime's log, from which the engine takes its error."""
     try:
         with open(path, "ab") as log:
             log.write(_entry(findings))
@@ -24,6 +25,9 @@ def append(path: str, findings: Sequence[Finding]) -> None:
 
 
 def have_last_word(path: str, findings: Sequence[Finding]) -> None:
-    """crun is about to add a bare exit code, and hides the hook's words. It holds the old file."""
+    """Make these findings the end of crun's log.
+
+    crun is about to add a bare exit code, and hides the hook's words. It holds the old file.
+    """
     if os.path.isfile(path) and not os.path.islink(path):
         write_atomically(path, read_bytes(path) + _entry(findings))

@@ -28,11 +28,15 @@ _OF_PMIX = ("PMIX_NAMESPACE", "PMIX_RANK", "PMIX_SECURITY_MODE")
 
 
 def is_slurms(bundle: str) -> bool:
+    """Whether a bundle is Slurm's copy in its spool."""
     return "/oci-job" in bundle
 
 
 def step_variables(container: Container) -> dict[str, str]:
-    """The runtime gets slurmstepd's environment, and only the spec gets the job's."""
+    """Take the step's variables from the spec.
+
+    The runtime gets slurmstepd's environment, and only the spec gets the job's.
+    """
     step = {name: container.env[name] for name in _OF_THE_STEP if name in container.env}
     return step | _pmix_variables(container.env, Step(step))
 
@@ -46,6 +50,9 @@ def _pmix_variables(env: dict[str, str], step: Step) -> dict[str, str]:
 
 
 def clean_up(bundle: str) -> AddHook:
-    """Slurm removes the folder only if nothing but its own files were in it."""
+    """Give the hook that removes our files from the bundle.
+
+    Slurm removes the folder only if nothing but its own files were in it.
+    """
     hook = {"path": "/bin/sh", "args": ["sh", "-c", 'command -p rm -f "$0"/.hpc-hook*', bundle]}
     return AddHook("poststop", hook, "leave Slurm's spool as it was")

@@ -23,6 +23,7 @@ HOOKS_ONLY = Engine("hooks.d", ("prestart",))
 
 
 def prestart(call: Call) -> int:
+    """Reach a start's goals or, where nothing has planned yet, plan and reach them."""
     state = _read_state(call)
     handover = oci.read_handover(call.arguments)
     if handover is None:
@@ -46,6 +47,7 @@ def prestart(call: Call) -> int:
 
 
 def poststop(call: Call) -> int:
+    """Reach the goals for after a container's end."""
     state = _read_state(call)
     if handover := oci.read_handover(call.arguments):
         scratch = _scratch(handover, state)

@@ -32,12 +32,13 @@ class Start:
         self.report.publish(store=True, log=not continues)
 
     def note(self, findings: list[Finding], refused: bool = False) -> None:
+        """Add findings to the plan and to its report."""
         self.plan.findings += findings
         self.refused |= refused
         self.report.add(findings, refused)
 
     def reach_goals(self, created: Created) -> Progress:
-        """For an engine that plans and acts in one call."""
+        """Reach the start's goals, for an engine that plans and acts in one call."""
         progress = reach(self.plan.goals("prestart") + self.plan.goals("createRuntime"), created)
         self.note(progress.findings, progress.refused)
         return progress

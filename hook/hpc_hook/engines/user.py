@@ -18,6 +18,7 @@ def tell(findings: Sequence[Finding], listener: int | None = None) -> bool:
 
 
 def say(text: str, listener: int | None = None) -> bool:
+    """Write text to a process's stderr, or to ours. Say whether it worked."""
     try:
         os.write(2 if listener is None else _stderr_of(listener), text.encode())
     except OSError:
@@ -36,5 +37,6 @@ def _stderr_of(pid: int) -> int:
 
 
 def still_running(process: str | None) -> int | None:
+    """Give the pid of this `identity`, if that process still runs."""
     pid = int(process.partition("@")[0]) if process else 0
     return pid if pid and identity(pid) == process else None

@@ -29,6 +29,7 @@ _STATE_SECONDS = 5
 
 
 def runtime(call: Call) -> int:
+    """Edit the bundle or the process that the real runtime is about to read."""
     real_runtime, *arguments = call.arguments
     command = RuntimeCommand(arguments)
     if command.verb in ("create", "run"):
@@ -48,7 +49,10 @@ def read_record(bundle: str) -> dict[str, Any]:
 
 
 def unedited(spec: Spec, bundle: str) -> Spec | None:
-    """A bundle can be run again, by another job. None: another of our entry points has planned."""
+    """Give the spec as it was before our edits.
+
+    A bundle can be run again, by another job. None: another of our entry points has planned.
+    """
     if any(handover["engine"] != ENGINE for _, _, handover in oci.own_hooks(spec)):
         return None
     record = read_record(bundle)

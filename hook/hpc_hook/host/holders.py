@@ -21,6 +21,8 @@ _GPU_NODES = ("/dev/nvidia", "/dev/kfd")
 
 
 class Holder:
+    """A process that has a GPU's device file open."""
+
     def __init__(self, status: Status, uid: int, nodes: list[str]) -> None:
         self.pid, self.started, self.name = status.pid, status.started, status.name
         self.uid = uid
@@ -29,7 +31,7 @@ class Holder:
 
 
 def find_holders() -> list[Holder]:
-    """Those that this user may look into. Only root, outside a container, sees them all."""
+    """Find the holders that this user may look into. Only the node's root sees them all."""
     return [holder for pid in all_pids() if (holder := _holder(pid))]
 
 
@@ -43,7 +45,10 @@ def _holder(pid: int) -> Holder | None:
 
 
 def gpu_nodes(pid: int) -> list[str]:
-    """By name where possible: stat() on an open file would hang with the server that it is on."""
+    """List the GPU device files that a process has open.
+
+    By name where possible: stat() on an open file would hang with the server that it is on.
+    """
     nodes = set()
     for descriptor, path in open_files(pid).items():
         path = path.removesuffix(" (deleted)")

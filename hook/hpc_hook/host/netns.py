@@ -13,11 +13,15 @@ from hpc_hook.linux.files import MIB, read_optional
 
 
 class Link(TypedDict):
+    """A network interface."""
+
     up: bool
     addresses: list[str]  # The first IPv4 address, then the global IPv6 ones.
 
 
 class Path(TypedDict):
+    """The route to one address."""
+
     local: bool
     source: str  # The address that packets would come from. "": there is no route.
 
@@ -42,12 +46,16 @@ def _family(address: str) -> int:
 
 @fact("netns.node_name", absent="", compared=False)
 def node_name(host: Host) -> str:
+    """Give this node's host name."""
     return os.uname().nodename
 
 
 @fact("netns.is_ours", absent=False, compared=False)
 def is_ours(host: Host, path: str) -> bool:
-    """Docker's `--network=host`, like a pod's hostNetwork, joins the node's namespace by a path."""
+    """Whether the network namespace at this path is the hook's own.
+
+    Docker's `--network=host`, like a pod's hostNetwork, joins the node's namespace by a path.
+    """
     try:
         return os.path.samefile(path, "/proc/self/ns/net")
     except OSError:
@@ -56,13 +64,14 @@ def is_ours(host: Host, path: str) -> bool:
 
 @fact("netns.hosts_file", absent=None, compared=False)
 def hosts_file(host: Host, path: str) -> str | None:
+    """Read a hosts file of the node."""
     readable = os.path.isfile(path) and os.path.getsize(path) < MAX_HOSTS_FILE
     return read_optional(path, MAX_HOSTS_FILE) if readable else None
 
 
 @fact("netns.links", absent={}, compared=False)
 def links(host: Host) -> dict[str, Link]:
-    """In the kernel's order, which is the order in which NCCL takes them."""
+    """List the interfaces. In the kernel's order, which is the order in which NCCL takes them."""
     probe = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
     found = {name: _link(probe.fileno(), name) for _, name in sorted(_socket.if_nameindex())}
     probe.close()
@@ -89,7 +98,10 @@ def _link(probe: int, name: str) -> Link:
 
 @fact("netns.path_to", absent=None, compared=False)
 def path_to(host: Host, address: str) -> Path | None:
-    """`address` is a literal. Connecting a datagram socket only looks the route up."""
+    """Find the route to an address.
+
+    `address` is a literal. Connecting a datagram socket only looks the route up.
+    """
     return {
         "local": bool(_own_end("bind", address, 0)),
         "source": _own_end("connect", address, _DISCARD_PORT),

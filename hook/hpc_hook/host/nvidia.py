@@ -10,6 +10,8 @@ from hpc_hook.linux.files import MIB, list_optional, read_optional
 
 
 class Gpu(TypedDict):
+    """One GPU, as the driver describes it."""
+
     node: str
     uuid: str | None
     model: str | None
@@ -27,7 +29,7 @@ MPS_FOLDER = "/tmp/nvidia-mps"
 
 @fact("nvidia.driver_version", absent=None)
 def driver_version(host: Host) -> str | None:
-    """Of the loaded kernel module."""
+    """Read the version of the loaded kernel module."""
     words = (read_optional(f"{DRIVER}/version") or "").partition("\n")[0].split()
     return next((w for w in words if "." in w and w.replace(".", "").isdecimal()), None)
 
@@ -42,7 +44,10 @@ def library(host: Host) -> str | None:
 
 @fact("nvidia.gpus", absent=[], compared=False)
 def gpus(host: Host) -> list[Gpu]:
-    """In PCI order, which is how NVML numbers them. A node's minor number can differ."""
+    """List the GPUs.
+
+    In PCI order, which is how NVML numbers them. A node's minor number can differ.
+    """
     described = [_describe(bus) for bus in list_optional(f"{DRIVER}/gpus")]
     if described:
         return described
@@ -75,6 +80,7 @@ def denied_nodes(host: Host) -> list[str]:
 
 @fact("nvidia.has_mig_instances", absent=False)
 def has_mig_instances(host: Host) -> bool:
+    """Whether any GPU is divided into MIG instances."""
     folder = f"{DRIVER}/capabilities"
     return any(list_optional(f"{folder}/{gpu}/mig") for gpu in list_optional(folder))
 
@@ -110,5 +116,8 @@ def pci(host: Host) -> dict[str, dict[str, int]]:
 
 
 def has_driver(host: Host) -> bool:
-    """A sandbox may show the device nodes and hide /proc/driver."""
+    """Whether NVIDIA's driver is loaded.
+
+    A sandbox may show the device nodes and hide /proc/driver.
+    """
     return bool(driver_version(host) or gpus(host))

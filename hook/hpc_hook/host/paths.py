@@ -11,6 +11,8 @@ from hpc_hook.linux.files import list_optional
 
 
 class Entry(TypedDict):
+    """What is at a path."""
+
     kind: str  # file, folder, socket, fifo, char or block
     mode: int
     uid: int  # As the hook's user namespace shows it.
@@ -31,7 +33,7 @@ KINDS = {
 
 @fact("paths.entry", absent=None, compared=False)
 def entry(host: Host, path: str) -> Entry | None:
-    """Links are followed. None: missing, or hidden from this user."""
+    """Describe what is at a path. Links are followed. None: missing, or hidden from this user."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -61,6 +63,7 @@ def resolved(host: Host, path: str) -> str | None:
 
 @fact("paths.is_procfs", absent=None, compared=False)
 def is_procfs(host: Host, path: str) -> bool | None:
+    """Whether a path is on a procfs. None if it cannot be opened."""
     from hpc_hook.linux import syscalls
     from hpc_hook.linux.inroot import Handle
 

@@ -17,12 +17,13 @@ def _mounts_with(text: str) -> list[MountRow]:
 
 @fact("procfs.hidepid", absent=None)
 def hidepid(host: Host) -> str | None:
-    """The value of the mount option, where it hides anything."""
+    """Read the `hidepid` option of the node's /proc, where it hides anything."""
     tops = [row for row in _mounts_with(" /proc") if row.target == "/proc"]
     return hidepid_in(tops[-1].options) if tops else None
 
 
 def hidepid_in(options: list[str]) -> str | None:
+    """Pick the value of `hidepid` from mount options, where it hides anything."""
     values = [option[8:] for option in options if option.startswith("hidepid=")]
     return values[-1] if values and values[-1] not in ("0", "off") else None
 

@@ -10,12 +10,13 @@ _FOLDER = "/sys/fs/selinux"
 
 @fact("selinux.mode", absent=None)
 def mode(host: Host) -> str | None:
-    """Either "enforcing" or "permissive". None where it is off, or cannot be asked."""
+    """Read SELinux's mode: "enforcing", "permissive", or None where it is off or hidden."""
     return {"1": "enforcing", "0": "permissive"}.get(_first_word("enforce"))
 
 
 @fact("selinux.boolean", absent=False)
 def boolean(host: Host, name: str) -> bool:
+    """Read one of SELinux's booleans."""
     return _first_word(f"booleans/{name}") == "1"
 
 

@@ -14,11 +14,15 @@ from hpc_hook.linux.processes import status_of
 
 
 class Ancestor(TypedDict):
+    """The Slurm step that a process descends from."""
+
     is_batch: bool
     identity: str  # Tells this step's daemon from any other. Empty if it is out of sight.
 
 
 class Record(TypedDict):
+    """What the controller says of a job on this node."""
+
     gpus: list[str] | None  # Slurm's indices on this node. None: `fault` says why.
     started: int
     fault: str
@@ -60,6 +64,7 @@ def record(host: Host, launcher: dict[str, str], job: str, node: str) -> Record:
     compared=False,
 )
 def answer(host: Host, question: str) -> Record:
+    """Put the question of `record` to the controller, once for each step."""
     found = ancestor(host)
     step = found["identity"] if found else ""
     try:

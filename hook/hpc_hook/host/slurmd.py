@@ -17,6 +17,7 @@ _MAX_FILE = 64 * MIB
 
 @fact("slurmd.conf_path", absent=None, compared=False)
 def conf_path(host: Host) -> str | None:
+    """Find this node's slurm.conf."""
     choices = (os.environ.get("SLURM_CONF", ""), *slurm_conf.USUAL_PATHS)
     return next(filter(os.path.isfile, choices), None)
 
@@ -67,6 +68,6 @@ def _build(library: str | None) -> str | None:
 
 @fact("slurmd.unusable_tmpfs", absent=None)
 def unusable_tmpfs(host: Host) -> str | None:
-    """Slurm makes each step's PMIx folder there."""
+    """Name Slurm's TmpFS if it cannot be written, as each step's PMIx folder goes there."""
     folder = (settings(host) or {}).get("TmpFS", "/tmp")
     return None if os.path.isdir(folder) and os.access(folder, os.W_OK) else folder

@@ -28,6 +28,7 @@ _entries: dict[str, bytes] | None = None
 
 
 def folder_of(uid: int, base: str | None = None) -> str:
+    """Give the path of a user's private folder."""
     if base is None and uid == 0:
         return ROOT_FOLDER
     return os.path.join(base or USERS_FOLDER, f"{USER_PREFIX}{uid}")

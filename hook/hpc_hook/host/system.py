@@ -22,12 +22,16 @@ _COMM_LENGTH = 15
 
 @fact("system.kernel", absent=None)
 def kernel(host: Host) -> str | None:
+    """Give the kernel's release."""
     return os.uname().release
 
 
 @fact("system.in_container", absent=False, compared=False)
 def in_container(host: Host) -> bool:
-    """If so, the node's daemons and some of its devices are out of sight."""
+    """Whether the hook itself runs in a container.
+
+    If so, the node's daemons and some of its devices are out of sight.
+    """
     table = read_optional("/proc/self/mounts", 64 * MIB) or ""
     return (
         any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv", "/.singularity.d")))
@@ -39,6 +43,7 @@ def in_container(host: Host) -> bool:
 
 @fact("system.is_root", absent=False, compared=False)
 def is_root(host: Host) -> bool:
+    """Whether this process is the host's root."""
     return not this_process().rootless
 
 
@@ -51,17 +56,19 @@ def user_namespaces(host: Host) -> dict[str, bool]:
 
 @fact("system.has_enroot_profile", absent=False)
 def has_enroot_profile(host: Host) -> bool:
+    """Whether AppArmor has a profile for enroot."""
     return any("enroot" in name for name in list_optional("/etc/apparmor.d"))
 
 
 @fact("system.rdma_adapters", absent=[])
 def rdma_adapters(host: Host) -> list[str]:
+    """List the node's RDMA adapters."""
     return list_optional("/sys/class/infiniband") or list_optional("/dev/infiniband")
 
 
 @fact("system.daemons", absent={}, compared=False)
 def daemons(host: Host) -> dict[str, int]:
-    """The pid of each that runs and that this user can see."""
+    """Find the pid of each known daemon that runs and that this user can see."""
     wanted = {f"{name[:_COMM_LENGTH]}\n": name for name in _DAEMONS}
     pids = (name for name in list_optional("/proc") if name.isdecimal())
     names = ((read_optional(f"/proc/{pid}/comm"), pid) for pid in pids)

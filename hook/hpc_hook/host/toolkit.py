@@ -12,6 +12,8 @@ from hpc_hook.linux.files import MIB, read_bytes
 
 
 class Tool(TypedDict):
+    """An installed nvidia-container-cli."""
+
     path: str
     version: str | None
 
@@ -36,6 +38,7 @@ def config(host: Host) -> dict[str, Any]:
 
 
 def parse_config(data: bytes) -> dict[str, Any]:
+    """Read config.toml into dotted keys."""
     from hpc_hook.base import toml
 
     try:
@@ -89,6 +92,7 @@ def cli_in(host: Host, path: str, libraries: str) -> Tool | None:
 
 @fact("toolkit.cli_on", absent=None, compared=False)
 def cli_on(host: Host, path_and_libraries: str) -> Tool | None:
+    """Find the tool on the PATH of `cli_in`, and ask it for its version."""
     from hpc_hook.linux.programs import which
 
     folders, _, libraries = path_and_libraries.partition("\0")
@@ -116,7 +120,7 @@ def _version(path: str, libraries: str) -> str:
 
 
 def release(version: str | None) -> tuple[int, ...]:
-    """`1.17.8~rc.1` as (1, 17, 8). An unknown version is older than any other."""
+    """Turn `1.17.8~rc.1` into (1, 17, 8). An unknown version is older than any other."""
     parts = (version or "").replace("~", "-").replace("+", "-").partition("-")[0].split(".")
     return tuple(int(part) for part in parts if part.isdecimal())
 
@@ -130,11 +134,13 @@ def ldconfig(host: Host) -> str:
 
 @fact("toolkit.host_ldconfig", absent="@/sbin/ldconfig")
 def host_ldconfig(host: Host) -> str:
+    """Name the host's ldconfig for `--ldconfig`, as enroot's hook finds it."""
     from hpc_hook.linux.programs import which
 
     return real_ldconfig(which("ldconfig") or "/sbin/ldconfig")
 
 
 def real_ldconfig(path: str) -> str:
+    """Name a host's ldconfig for `--ldconfig`, past Ubuntu's wrapper script."""
     plain = path.removesuffix(".real")
     return f"@{plain}.real" if os.path.exists(f"{plain}.real") else f"@{plain}"

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class Mount:
+    """One of the spec's mounts."""
+
     def __init__(self, entry: dict[str, Any]) -> None:
         self.destination = clean_path(entry["destination"])
         self.source: str = entry.get("source") or ""
@@ -27,7 +29,7 @@ class Mount:
 
 
 class Namespace:
-    """Exactly one holds: it is the container's own, it is the host's, or it is joined."""
+    """One namespace of a container: its own, the host's, or one that it joins."""
 
     def __init__(self, entry: dict[str, str] | None) -> None:
         self.is_hosts = entry is None
@@ -115,6 +117,7 @@ class Container:
         self.gid: int = dig(spec, "process", "user", "gid") or 0
 
     def after(self, edits: Sequence[Edit]) -> Container:
+        """Give the container as these edits would leave it."""
         spec = copy_of(self.spec)
         for edit in edits:
             edit.apply(spec)
@@ -133,7 +136,7 @@ class Container:
             return None
 
     def namespace(self, kind: str) -> Namespace:
-        """`kind` is the spec's word, such as "pid" or "network"."""
+        """Describe one namespace. `kind` is the spec's word, such as "pid" or "network"."""
         return Namespace(self._namespaces.get(kind))
 
     def joined_namespaces(self) -> list[str]:
@@ -141,6 +144,7 @@ class Container:
         return [kind for kind in self._namespaces if self.namespace(kind).joined]
 
     def mount_at(self, path: str) -> Mount | None:
+        """Find the mount that shows at exactly this path."""
         mount = self.mount_holding(path)
         return mount if mount and mount.destination == path else None
 
@@ -157,13 +161,16 @@ class Container:
         return os.path.normpath(os.path.join(self.bundle, mount.source, inside))
 
     def capabilities(self, which: str) -> list[str]:
+        """List one set of the process's capabilities, such as "bounding"."""
         return dig(self.spec, "process", "capabilities", which) or []
 
     def hooks(self, *stages: str) -> list[dict[str, Any]]:
+        """List the spec's hooks of these stages."""
         return [hook for stage in stages for hook in dig(self.spec, "hooks", stage) or ()]
 
     @property
     def in_user_namespace(self) -> bool:
+        """Whether it runs in any user namespace but the host's."""
         return self.caller.rootless or not self.namespace("user").is_hosts
 
     @property
@@ -178,9 +185,11 @@ class Container:
 
     @property
     def host_gid(self) -> int | None:
+        """The process's gid as the host sees it, or None if it has none."""
         return self.gid_on_host(self.gid)
 
     def gid_on_host(self, gid: int) -> int | None:
+        """Translate a gid of the container to the host's. None if it is not mapped."""
         return self._on_host(gid, "gidMappings", self.caller.gid_map)
 
     def _on_host(self, number: int, field: str, outer: IdMap) -> int | None:

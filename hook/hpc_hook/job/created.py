@@ -6,6 +6,8 @@ from hpc_hook.base.hints import Any
 
 
 class Created:
+    """A container that exists, and whose program has not started or has ended."""
+
     def __init__(self, id: str, rootfs: str, pid: int, scratch: str, joined: bool) -> None:
         self.id = id
         self.rootfs = rootfs

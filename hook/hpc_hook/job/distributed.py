@@ -12,7 +12,10 @@ INTERFACE_VARIABLES = (NCCL_INTERFACE, GLOO_INTERFACE, "TP_SOCKET_IFNAME")
 
 
 def job_environment(container: Container) -> dict[str, str]:
-    """Tasks that share one container bring the launcher's variables into it."""
+    """Give the variables that the job's programs will have.
+
+    Tasks that share one container bring the launcher's variables into it.
+    """
     return container.env if container.engine.per_task else {**container.launcher, **container.env}
 
 
@@ -23,6 +26,7 @@ def declares_nodes(env: dict[str, str]) -> bool:
 
 
 def spans_nodes(env: dict[str, str], step: Step) -> bool:
+    """Whether Slurm or the job's own variables say that it has several nodes."""
     return step.nodes > 1 or declares_nodes(env)
 
 

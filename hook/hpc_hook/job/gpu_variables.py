@@ -12,7 +12,10 @@ NVIDIA_VOLUMES = "/var/run/nvidia-container-devices/"
 
 
 def nvidia_env(container: Container) -> dict[str, str]:
-    """Under enroot, the caller's NVIDIA_* variables come before the container's."""
+    """Give the variables that NVIDIA's hook would read.
+
+    Under enroot, the caller's NVIDIA_* variables come before the container's.
+    """
     if not container.engine.has_own_nvidia_hook:
         return container.env
     merged = {**container.env, **container.launcher}
@@ -20,19 +23,23 @@ def nvidia_env(container: Container) -> dict[str, str]:
 
 
 def is_privileged(container: Container) -> bool:
+    """Whether NVIDIA's hook counts the container as privileged."""
     return "CAP_SYS_ADMIN" in container.capabilities("bounding")
 
 
 def is_legacy_image(env: dict[str, str]) -> bool:
+    """Whether NVIDIA's hook takes the image for one from before its variables."""
     return bool(env.get("CUDA_VERSION")) and not env.get("NVIDIA_REQUIRE_CUDA")
 
 
 def trusts_variables(container: Container, settings: dict[str, Any]) -> bool:
+    """Whether config.toml lets this container ask for GPUs by a variable."""
     key = "accept-nvidia-visible-devices-envvar-when-unprivileged"
     return bool(settings.get(key, True)) or is_privileged(container)
 
 
 def volume_requests(container: Container, settings: dict[str, Any]) -> list[str]:
+    """List the devices that are asked for by mounts, where config.toml allows that."""
     if not settings.get("accept-nvidia-visible-devices-as-volume-mounts"):
         return []
     paths = (mount.destination for mount in container.mounts if mount.source == "/dev/null")
@@ -41,7 +48,10 @@ def volume_requests(container: Container, settings: dict[str, Any]) -> list[str]
 
 
 def requested_devices(container: Container, settings: dict[str, Any]) -> list[str] | None:
-    """None: nothing is asked for. An empty list: the driver alone."""
+    """List the GPUs that are asked for.
+
+    None: nothing is asked for. An empty list: the driver alone.
+    """
     if container.engine.has_own_nvidia_hook:
         return _special(items(nvidia_env(container).get(VISIBLE_DEVICES, "")))
     volumes = [name for name in volume_requests(container, settings) if name[:5] != "imex/"]

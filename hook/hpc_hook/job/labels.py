@@ -16,7 +16,7 @@ _UNCONFINED = ("spc_t", "unconfined_t", "container_runtime_t")
 
 
 def for_gpus(container: Container, host: Host) -> Iterator[Finding]:
-    """For a container that gets GPUs."""
+    """Warn where a container's label keeps it from opening its GPUs."""
     if not (label := _confining_label(container, host)):
         return
     if not any(selinux.boolean(host, name) for name in GPU_BOOLEANS):
@@ -28,7 +28,10 @@ def for_gpus(container: Container, host: Host) -> Iterator[Finding]:
 def for_ranks(
     container: Container, host: Host, severity: Severity, everything: bool
 ) -> Iterator[Finding]:
-    """For a container that gets a PMIx step's folders, or with `everything` the host's pids too."""
+    """Warn where a container's label keeps it from its MPI step.
+
+    For a container that gets a PMIx step's folders, or with `everything` the host's pids too.
+    """
     if label := _confining_label(container, host):
         shared = " and the host's processes and /dev/shm" if everything else ""
         yield _finding(severity, label, f"the step's PMIx folders{shared} lack that label")

@@ -11,6 +11,7 @@ STOCK_HOOKS = ("nvidia-container-runtime-hook", "nvidia-container-toolkit", "98-
 
 
 def stock_hooks(container: Container) -> list[dict[str, Any]]:
+    """List NVIDIA's hooks in the container's spec."""
     hooks = container.hooks("prestart", "createRuntime")
     return [hook for hook in hooks if os.path.basename(hook["path"]) in STOCK_HOOKS]
 

@@ -35,7 +35,7 @@ def is_sandbox(container: Container) -> bool:
 
 
 def asks_for_gpu(container: Container, host: Host) -> bool:
-    """By variable, CDI, `--gpus` or device nodes, and of any vendor."""
+    """Whether it asks for any vendor's GPU: by variable, CDI, `--gpus` or device files."""
     paths = [*container.devices, *(mount.destination for mount in container.mounts)]
     return (
         any(path.startswith((*_GPU_NODES, NVIDIA_VOLUMES)) for path in paths)

@@ -20,7 +20,7 @@ def names(container: Container, call: str) -> bool:
 
 
 def allows(container: Container, call: str) -> bool:
-    """With any arguments. Of two rules for a call, the earlier one wins."""
+    """Whether a call passes with any arguments. Of two rules for it, the earlier one wins."""
     profile = dig(container.spec, "linux", "seccomp")
     if not profile:
         return True

@@ -13,7 +13,10 @@ _SLURM_NAMESPACE = "slurm.pmix."
 
 
 class Step:
-    """Outside Slurm, `job` and `step` are empty. In a batch script, only `step` is."""
+    """The Slurm step that a launcher's variables describe.
+
+    Outside Slurm, `job` and `step` are empty. In a batch script, only `step` is.
+    """
 
     def __init__(self, launcher: dict[str, str]) -> None:
         get = launcher.get

@@ -10,7 +10,7 @@ _to_guard: int | None = None
 
 
 def beyond_standard() -> list[int]:
-    """All but the three standard streams. The listing's own is among them, and closed by now."""
+    """List the open descriptors above 2. The listing's own is among them, and closed by now."""
     return [number for number in map(int, list_optional("/proc/self/fd")) if number > 2]
 
 

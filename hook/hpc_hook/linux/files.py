@@ -11,6 +11,7 @@ MIB = 1 << 20
 
 
 def read_descriptor(descriptor: int, limit: int, name: str) -> bytes:
+    """Read to the end, and refuse more than `limit` bytes."""
     chunks, size = [], 0
     while chunk := os.read(descriptor, 1 << 16):
         size += len(chunk)
@@ -21,6 +22,7 @@ def read_descriptor(descriptor: int, limit: int, name: str) -> bytes:
 
 
 def read_bytes(path: str, limit: int = MIB) -> bytes:
+    """Read a file, and refuse more than `limit` bytes."""
     with open(path, "rb", buffering=0) as file:
         return read_descriptor(file.fileno(), limit, path)
 
@@ -34,6 +36,7 @@ def read_optional(path: str, limit: int = MIB) -> str | None:
 
 
 def list_optional(folder: str) -> list[str]:
+    """List a folder in order. One that is missing or hidden is empty."""
     try:
         return sorted(os.listdir(folder))
     except OSError:

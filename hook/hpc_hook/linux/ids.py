@@ -13,6 +13,7 @@ UNMAPPED: IdMap = [(0, 0, 0xFFFFFFFF)]
 
 
 def outside(number: int, ranges: IdMap) -> int | None:
+    """Translate an id through a user namespace's map. None if it is not mapped."""
     for inner, outer, count in ranges:
         if inner <= number < inner + count:
             return outer + number - inner
@@ -32,20 +33,24 @@ class Caller(Record):
 
     @property
     def host_uid(self) -> int:
+        """The uid as the host sees it."""
         found = outside(self.uid, self.uid_map)
         return self.uid if found is None else found
 
     @property
     def host_gid(self) -> int:
+        """The gid as the host sees it."""
         found = outside(self.gid, self.gid_map)
         return self.gid if found is None else found
 
     @property
     def rootless(self) -> bool:
+        """Whether it is anyone but the host's root."""
         return self.uid != 0 or self.uid_map != UNMAPPED
 
 
 def this_process() -> Caller:
+    """Describe the ids of this process."""
     return Caller(os.geteuid(), os.getegid(), _own_map("uid_map"), _own_map("gid_map"))
 
 

@@ -26,12 +26,15 @@ class Handle:
         os.close(self.descriptor)
 
     def stat(self) -> os.stat_result:
+        """Give the status of what it names."""
         return os.fstat(self.descriptor)
 
     def child(self, name: str) -> Handle:
+        """Open an entry of this folder, without following a link."""
         return Handle(os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=self.descriptor))
 
     def is_read_only(self) -> bool:
+        """Whether it is on a read-only mount."""
         return bool(os.fstatvfs(self.descriptor).f_flag & os.ST_RDONLY)
 
 
@@ -42,6 +45,7 @@ class Root:
         self.top = Handle(os.open(rootfs, os.O_PATH | os.O_DIRECTORY))
 
     def open(self, path: str, follow: bool = True) -> Handle:
+        """Resolve a path so that no link can lead out of the root."""
         flags = os.O_PATH if follow else os.O_PATH | os.O_NOFOLLOW
         try:
             return Handle(syscalls.openat2(self.top.descriptor, path, flags, _RESOLVE))

@@ -10,7 +10,10 @@ _LIBRARY = ctypes.CDLL(None, use_errno=True)
 
 
 def call(function: str, *arguments: object, operation: str = "", path: str | None = None) -> int:
-    """Integers are passed as longs and strings as file names. A negative result raises OSError."""
+    """Call a function of the C library.
+
+    Integers are passed as longs and strings as file names. A negative result raises OSError.
+    """
     passed = [
         long(a) if isinstance(a, int) else os.fsencode(a) if isinstance(a, str) else a
         for a in arguments

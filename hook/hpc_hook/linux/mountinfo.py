@@ -10,6 +10,8 @@ _ESCAPES = (("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\134", "\\"))
 
 
 class MountRow(Record):
+    """One mount of /proc/PID/mountinfo."""
+
     def __init__(self, target: str, kind: str, options: list[str], root: str = "/") -> None:
         self.target = target
         self.kind = kind
@@ -18,12 +20,14 @@ class MountRow(Record):
 
 
 def unescape(field: str) -> str:
+    """Undo the octal escapes of mountinfo and fstab."""
     for escape, char in _ESCAPES:
         field = field.replace(escape, char)
     return field
 
 
 def parse_mountinfo(lines: Iterable[str]) -> list[MountRow]:
+    """Read the lines of /proc/PID/mountinfo."""
     rows = []
     for line in lines:
         before, _, after = line.partition(" - ")

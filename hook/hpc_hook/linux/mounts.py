@@ -35,6 +35,7 @@ def filesystem(kind: str, root: Root, path: str, options: Sequence[str]) -> Hand
 
 
 def tmpfs(root: Root, path: str) -> Handle:
+    """Mount an empty tmpfs, and return its top folder."""
     return filesystem("tmpfs", root, path, ("nosuid", "nodev", "mode=755"))
 
 
@@ -43,6 +44,7 @@ def _flags(options: Sequence[str]) -> int:
 
 
 def restrict(mount: Handle, flags: int) -> None:
+    """Add flags such as read-only to a mount."""
     # A user namespace refuses a remount that drops a flag. statvfs numbers these as mount does.
     present = os.fstatvfs(mount.descriptor).f_flag & _ALL_FLAGS
     syscalls.mount("", mount.path, "", syscalls.MS_REMOUNT | MS_BIND | present | flags)

@@ -15,6 +15,7 @@ _SHOWN = 8
 
 
 def picture() -> list[str]:
+    """Describe the links and routes, a line for each kind."""
     with IPRoute() as netlink:
         links = {link["index"]: link for link in netlink.get_links()}
         addresses = [entry for entry in netlink.get_addr() if not _is_link_local(entry)]
@@ -55,5 +56,6 @@ def _some(items: list[str]) -> str:
 
 
 def raise_loopback() -> None:
+    """Bring up the interface lo."""
     with IPRoute() as netlink:
         netlink.link("set", index=netlink.link_lookup(ifname="lo")[0], state="up")

@@ -28,16 +28,19 @@ class Status:
 
 
 def status_of(pid: int) -> Status | None:
+    """Read a process's status. None once it is gone."""
     line = read_optional(f"/proc/{pid}/stat")
     return Status(line) if line else None
 
 
 def is_running(pid: int, started: int) -> bool:
+    """Whether the process that started at this time still runs under this pid."""
     status = status_of(pid)
     return status is not None and status.started == started and not status.ended
 
 
 def all_pids() -> list[int]:
+    """List the processes that can be seen from here."""
     return sorted(int(name) for name in list_optional("/proc") if name.isdecimal())
 
 
@@ -47,6 +50,7 @@ def _status_line(pid: int, key: str) -> list[str]:
 
 
 def uid_of(pid: int) -> int | None:
+    """Read a process's real uid. None once it is gone."""
     return next(map(int, _status_line(pid, "Uid")), None)
 
 
@@ -56,7 +60,7 @@ def is_init(pid: int) -> bool:
 
 
 def open_files(pid: int) -> dict[int, str]:
-    """By descriptor. Empty for a process that we may not look into."""
+    """Map a process's descriptors to their paths. Empty if we may not look into it."""
     files = {}
     for name in list_optional(f"/proc/{pid}/fd"):
         try:
@@ -75,11 +79,13 @@ def open_flags(pid: int, descriptor: int) -> int:
 
 
 def environment_of(pid: int) -> dict[str, str]:
+    """Read a process's environment. Empty if we may not look into it."""
     entries = (read_optional(f"/proc/{pid}/environ", 8 * MIB) or "").split("\0")
     return {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
 
 
 def cgroups(pid: int) -> list[str]:
+    """Read the lines of /proc/PID/cgroup."""
     return (read_optional(f"/proc/{pid}/cgroup") or "").split("\n")
 
 

@@ -21,12 +21,15 @@ _KEEPER = ["/bin/sh", "-c", "read -r _; kill -9 0", "hpc-hook-keeper"]
 
 
 class Outcome:
+    """How a program ended, and what it wrote."""
+
     def __init__(self, status: int | None, output: str) -> None:
         self.status = status  # None: ended at the time limit. Negative: ended by that signal.
         self.output = output  # The end of what it wrote to stdout and stderr.
 
 
 def which(name: str, path: str = PATH) -> str | None:
+    """Find a program on a PATH."""
     for folder in path.split(":"):
         candidate = os.path.join(folder, name)
         if os.access(candidate, os.X_OK) and os.path.isfile(candidate):

@@ -21,30 +21,37 @@ SIGKILL = 9
 
 
 def mount(source: str, target: str, kind: str, flags: int, data: str = "") -> None:
+    """Call mount(2)."""
     libc.call("mount", source, target, kind, flags, data, path=target)
 
 
 def setns(descriptor: int) -> None:
+    """Join the namespace that a descriptor names."""
     libc.call("setns", descriptor, 0)
 
 
 def unshare(flags: int) -> None:
+    """Leave the namespaces that the flags name."""
     libc.call("unshare", flags)
 
 
 def set_process_name(name: str) -> None:
+    """Set the name that `ps` shows."""
     libc.call("prctl", PR_SET_NAME, name)
 
 
 def become_dumpable() -> None:
+    """Open this process's files in /proc to its user again."""
     libc.call("prctl", PR_SET_DUMPABLE, 1)
 
 
 def die_with_parent() -> None:
+    """Have the kernel kill this process when its parent ends."""
     libc.call("prctl", PR_SET_PDEATHSIG, SIGKILL)
 
 
 def openat2(folder: int, path: str, flags: int, resolve: int) -> int:
+    """Open a path with the kernel's limits on how it is resolved."""
     how = b"".join(n.to_bytes(8, sys.byteorder) for n in (flags | os.O_CLOEXEC, 0, resolve))
     arguments = SYS_OPENAT2, folder, path, how, len(how)
     return libc.call("syscall", *arguments, operation="openat2", path=path)
@@ -52,18 +59,22 @@ def openat2(folder: int, path: str, flags: int, resolve: int) -> int:
 
 # A Python that was built against old kernel headers lacks its own forms of the next two.
 def pidfd_open(pid: int) -> int:
+    """Open a descriptor that names one process for good."""
     return libc.call("syscall", SYS_PIDFD_OPEN, pid, 0, operation="pidfd_open")
 
 
 def pidfd_send_signal(pidfd: int, number: int) -> None:
+    """Signal the process that a pidfd names."""
     libc.call("syscall", SYS_PIDFD_SEND_SIGNAL, pidfd, number, 0, 0, operation="pidfd_send_signal")
 
 
 def pidfd_getfd(pidfd: int, descriptor: int) -> int:
+    """Copy a descriptor out of another process."""
     return libc.call("syscall", SYS_PIDFD_GETFD, pidfd, descriptor, 0, operation="pidfd_getfd")
 
 
 def filesystem_magic(descriptor: int) -> int:
+    """Give the number that identifies a file's kind of filesystem."""
     statfs = (libc.long * 32)()  # f_type comes first; the rest is room for any libc's struct.
     libc.call("fstatfs", descriptor, statfs)
     return int(statfs[0])

@@ -19,5 +19,5 @@ OPTIONS = {
 
 
 def restricts(container: Container) -> bool:
-    """Declining would hand the container to the stock hook, and with it every GPU of the node."""
+    """Keep an image under Slurm from declining the rule, which would get it every GPU."""
     return Step(container.launcher).is_on_node

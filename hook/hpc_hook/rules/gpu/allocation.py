@@ -17,7 +17,10 @@ class Unknown(Exception):
 
 
 class Allocation:
-    """GPUs are Slurm's indices. The controller is asked only where the variables do not tell."""
+    """The GPUs that Slurm gave to a container's tasks.
+
+    GPUs are Slurm's indices. The controller is asked only where the variables do not tell.
+    """
 
     def __init__(self, container: Container, host: Host) -> None:
         self.container = container

@@ -24,6 +24,7 @@ _SHOWN = 8
 
 
 def versions(host: Host) -> Verdict:
+    """Check that the kernel module and the libraries are of one version."""
     if not has_driver(host):
         return _without_driver(host)
     module = nvidia.driver_version(host) or driver.smi(host).get("version")
@@ -52,6 +53,7 @@ def _without_driver(host: Host) -> Verdict:
 
 @with_driver
 def device_nodes(host: Host) -> Verdict:
+    """Check that every GPU has a device file that all users can open."""
     modes, gpus = driver.node_modes(host), [gpu["node"] for gpu in nvidia.gpus(host)]
     present = [node for node in gpus if node in modes]
     if system.in_container(host) and not modes:
@@ -68,6 +70,7 @@ def device_nodes(host: Host) -> Verdict:
 
 @with_driver
 def uvm(host: Host) -> Verdict:
+    """Check that /dev/nvidia-uvm exists and has the module's number."""
     node, major = paths.entry(host, UVM), driver.uvm_major(host)
     if UVM not in driver.node_modes(host):
         # Root's first CUDA program makes it, and a rootless container cannot.
@@ -89,6 +92,7 @@ def _runs(host: Host, process: str, daemon: str) -> bool | None:
 
 @with_driver
 def persistenced(host: Host) -> Verdict:
+    """Check that nvidia-persistenced runs."""
     running = _runs(host, "nvidia-persistenced", "persistenced")
     if running is None:
         return unchecked("the node's processes are hidden from here")
@@ -101,6 +105,7 @@ def persistenced(host: Host) -> Verdict:
 
 @with_driver
 def fabric_manager(host: Host) -> Verdict:
+    """Check that the fabric manager runs on a node with NVSwitches."""
     if not (switches := driver.nvswitches(host)):
         return not_applicable("no NVSwitch")
     running = _runs(host, "nv-fabricmanager", "fabricmanager")
@@ -114,6 +119,7 @@ def fabric_manager(host: Host) -> Verdict:
 
 @with_driver
 def gpus_answer(host: Host) -> Verdict:
+    """Check that nvidia-smi gets an answer from the GPUs."""
     answer = driver.smi(host)
     if "skipped" in answer:
         return unchecked(answer["skipped"])
@@ -128,6 +134,7 @@ def gpus_answer(host: Host) -> Verdict:
 
 @with_driver
 def bar1(host: Host) -> Verdict:
+    """Check that no idle GPU has run out of BAR1 memory."""
     answer, full = driver.smi(host), driver.exhausted_bar1(host)
     if not answer.get("bar1"):
         return unchecked(answer.get("skipped", "nvidia-smi gives no figures"))
@@ -142,6 +149,7 @@ def bar1(host: Host) -> Verdict:
 
 @with_driver
 def constrain_devices(host: Host) -> Verdict:
+    """Check that Slurm confines jobs to their GPUs."""
     settings = slurmd.settings(host)
     if settings is None:
         return without_slurm(host)

@@ -48,7 +48,10 @@ def hide(container: Container, gpus: list[Gpu]) -> Iterator[Edit]:
 
 
 def renumber(allocation: Allocation, kept: list[Gpu], level: int) -> list[Edit]:
-    """CUDA and ROCm count the GPUs that open, while Slurm's variables count the node's."""
+    """Make the variables that list GPUs count the kept ones from 0.
+
+    CUDA and ROCm count the GPUs that open, while Slurm's variables count the node's.
+    """
     container, step = allocation.container, allocation.step
     indices = [gpu.index for gpu in kept]
     if all(index == str(position) for position, index in enumerate(indices)):

@@ -13,4 +13,5 @@ CUDA_CALL = (
 
 
 def numbered(code: int) -> tuple[str, str]:
+    """Give the ways in which programs print a CUDA error by its number."""
     return f"{CUDA_CALL} {code}", f"{{CUDA error|CUDA error:|CUDA error code|cuInit err:}} {code}"

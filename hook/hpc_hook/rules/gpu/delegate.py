@@ -15,20 +15,23 @@ _AUTOMATIC = "runtime.nvidia.com/gpu="
 
 
 def toolkit_settings(container: Container, host: Host) -> dict[str, Any]:
-    """enroot's NVIDIA hook does not read config.toml, so it does not bind enroot's users."""
+    """Give config.toml's settings, or none under enroot, whose hook does not read it."""
     return {} if container.engine.has_own_nvidia_hook else toolkit.config(host)
 
 
 def default_kind(container: Container, host: Host) -> str:
+    """Name the CDI kind that a plain id belongs to."""
     key = "nvidia-container-runtime.modes.cdi.default-kind"
     return toolkit_settings(container, host).get(key) or NVIDIA_KIND
 
 
 def without_automatic(devices: list[str]) -> list[str]:
+    """Turn the names that NVIDIA's runtime makes up into plain ids."""
     return [name.removeprefix(_AUTOMATIC) for name in devices]
 
 
 def launcher_names(container: Container) -> list[str]:
+    """List the CDI devices that the launcher asks for."""
     return items(container.launcher.get(DEVICES_VARIABLE, ""))
 
 

@@ -39,6 +39,7 @@ def add(
 
 
 def for_runtime_variables(container: Container, host: Host) -> Steps:
+    """Add the files that variables such as NVIDIA_GDS=enabled ask for."""
     for name, (starts, files) in RUNTIME_VARIABLES.items():
         if container.env.get(name) == "enabled":
             nodes = [path for start in starts for path in paths.starting_with(host, start)]
@@ -57,6 +58,7 @@ def imex_channels(container: Container, host: Host, request: Request) -> Steps:
 
 
 def as_enroots_hook(container: Container, host: Host, request: Request) -> Steps:
+    """Bind GDRCopy and the IMEX channels, as 98-nvidia.sh does."""
     extras = {"/dev/gdrdrv": "GDRCopy", IMEX_FOLDER: "IMEX channels"}
     if "compute" in request.capabilities:
         for path in nvidia.control_nodes(host):

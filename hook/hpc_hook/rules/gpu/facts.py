@@ -33,6 +33,7 @@ def _program(name: str) -> str | None:
 
 @fact("driver.library", absent=None, compared=False)
 def library(host: Host) -> str | None:
+    """Find libnvidia-ml.so.1, in the linker's cache or in a driver's usual folders."""
     if known := nvidia.library(host):
         return known
     configured = toolkit.config(host).get("nvidia-container-cli.root")
@@ -44,7 +45,10 @@ def library(host: Host) -> str | None:
 
 @fact("driver.library_version", absent=None)
 def library_version(host: Host) -> str | None:
-    """From the file's name or, where libnvidia-ml.so.1 is a copy, from its one sibling's."""
+    """Read the libraries' version.
+
+    From the file's name or, where libnvidia-ml.so.1 is a copy, from its one sibling's.
+    """
     path = library(host) or ""
     for names in ([os.path.basename(path)], list_optional(os.path.dirname(path))):
         versions = [m[1] for name in names if (m := re.fullmatch(rf"{_NVML}\.({_VERSION})", name))]
@@ -55,19 +59,20 @@ def library_version(host: Host) -> str | None:
 
 @fact("driver.models", absent={})
 def models(host: Host) -> dict[str, int]:
+    """Count the GPUs of each model."""
     return dict(Counter(gpu["model"] or "GPU" for gpu in nvidia.gpus(host)))
 
 
 @fact("driver.nvswitches", absent=0)
 def nvswitches(host: Host) -> int:
-    """Those that the driver runs. In a VM they may be the hypervisor's."""
+    """Count the NVSwitches that the driver runs. In a VM they may be the hypervisor's."""
     listed = list_optional("/proc/driver/nvidia-nvswitch/devices")
     return len(listed or glob.glob("/dev/nvidia-nvswitch[0-9]*"))
 
 
 @fact("driver.node_modes", absent={})
 def node_modes(host: Host) -> dict[str, str]:
-    """In octal, for the device nodes that CUDA opens."""
+    """Give the mode, in octal, of each device file that CUDA opens."""
     modes = {}
     for path in sorted(glob.glob("/dev/nvidia*")):
         if re.fullmatch(r"/dev/nvidia(\d+|ctl|-uvm)", path) and os.path.exists(path):
@@ -86,7 +91,10 @@ def uvm_major(host: Host) -> int | None:
 
 @fact("driver.smi", absent={"skipped": "the snapshot has no answer of nvidia-smi"}, compared=False)
 def smi(host: Host) -> dict[str, Any]:
-    """`skipped` with a reason, `error` with its words, or `version` and `bar1`: MiB by node."""
+    """Ask nvidia-smi about the GPUs.
+
+    `skipped` with a reason, `error` with its words, or `version` and `bar1`: MiB by node.
+    """
     tool, nodes = _program("nvidia-smi"), [gpu["node"] for gpu in nvidia.gpus(host)]
     if tool is None:
         return {"skipped": "nvidia-smi was not found"}
@@ -109,6 +117,7 @@ def smi(host: Host) -> dict[str, Any]:
 
 
 def parse_smi(text: str, nodes: list[str]) -> dict[str, Any]:
+    """Read the driver's version and each GPU's BAR1 memory from `nvidia-smi -q`."""
     version = re.search(rf"^Driver Version\s*: ({_VERSION})", text, re.M)
     bar1 = {}
     # Both lists are in PCI order. A GPU's own figures come before those of its MIG instances.
@@ -121,7 +130,7 @@ def parse_smi(text: str, nodes: list[str]) -> dict[str, Any]:
 
 @fact("driver.held_nodes", absent=None, compared=False)
 def held_nodes(host: Host) -> list[str] | None:
-    """Those that a process other than the usual daemons has open. None: we cannot see them all."""
+    """List the device files that others than daemons hold. None: we cannot see them all."""
     if not nvidia.gpus(host) or not system.is_root(host) or system.in_container(host):
         return None
     if not exhausted_bar1(host):
@@ -130,6 +139,7 @@ def held_nodes(host: Host) -> list[str] | None:
 
 
 def exhausted_bar1(host: Host) -> dict[str, dict[str, int]]:
+    """Give the figures of each GPU whose BAR1 memory is nearly full."""
     figures = smi(host).get("bar1", {})
     return {node: mib for node, mib in figures.items() if mib["used"] > 0.9 * mib["total"]}
 
@@ -148,10 +158,11 @@ def _version_of(*names: str) -> str | None:
 
 @fact("driver.toolkit_version", absent=None)
 def toolkit_version(host: Host) -> str | None:
-    """None: it is not installed. "unknown": it does not say."""
+    """Ask the toolkit for its version. None: it is not installed. "unknown": it does not say."""
     return _version_of("nvidia-ctk", "nvidia-cdi-hook")
 
 
 @fact("driver.cli_version", absent=None)
 def cli_version(host: Host) -> str | None:
+    """Ask nvidia-container-cli for its version, with the same special answers."""
     return _version_of(toolkit.config(host).get("nvidia-container-cli.path") or toolkit.CLI)

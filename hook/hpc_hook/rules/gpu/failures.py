@@ -18,6 +18,7 @@ _LOG_LINE = re.compile(r"([IWE])\d{4} [\d:.]+ \d+ [\w.]+:\d+\] |-- WARNING, the 
 
 
 def diagnose(outcome: Outcome, program: str, seconds: int, host: Host | None = None) -> Finding:
+    """Name the cause of a failed run of the tool, with the node's versions as evidence."""
     host = host or Host()
     lines = _complaints(outcome.output)[-_QUOTED_LINES:]
     if outcome.status is None:

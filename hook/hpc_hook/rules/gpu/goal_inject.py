@@ -17,6 +17,7 @@ from hpc_hook.rules.gpu.causes import NO_GPU_ON_NODE
 def apply(
     created: Created, argv: list[str], env: dict[str, str], seconds: int, optional: bool = False
 ) -> Iterator[Finding]:
+    """Run the tool on the created container, and yield the cause if it fails."""
     skipped = [f"--no-{daemon}" for daemon in created.notes.get("skipped-sockets", ())]
     process = [] if created.joined else [f"--pid={created.pid}"]
     if created.joined and not any(flag.startswith("--user") for flag in argv):

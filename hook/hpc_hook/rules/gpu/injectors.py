@@ -14,10 +14,12 @@ _CDI_HOOKS = ("nvidia-cdi-hook", "nvidia-ctk")
 
 
 def replace_stock_hooks(container: Container) -> list[RemoveHook]:
+    """Take NVIDIA's hooks out of this start."""
     return [RemoveHook(hook, "hpc-hook is the one injector") for hook in stock_hooks(container)]
 
 
 def has_cdi_edits(container: Container) -> bool:
+    """Whether the spec has NVIDIA's driver through CDI already."""
     programs = (os.path.basename(hook["path"]) for hook in container.hooks("createContainer"))
     return any(program in _CDI_HOOKS for program in programs) or any(
         "/libcuda.so" in mount.destination for mount in container.mounts

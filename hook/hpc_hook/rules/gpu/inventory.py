@@ -11,6 +11,8 @@ _NVIDIA_MAJOR = 195
 
 
 class Gpu:
+    """One GPU, under each of its names."""
+
     def __init__(
         self, index: str, nodes: list[str], usable: bool, uuid: str | None = None, bus: str = ""
     ) -> None:
@@ -22,6 +24,7 @@ class Gpu:
 
 
 def of_nvidia(host: Host) -> list[Gpu]:
+    """List the node's NVIDIA GPUs."""
     denied = nvidia.denied_nodes(host)
     return [
         Gpu(str(index), [gpu["node"]], gpu["node"] not in denied, gpu["uuid"], gpu.get("bus", ""))

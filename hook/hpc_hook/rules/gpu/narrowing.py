@@ -26,7 +26,10 @@ class Share:
 
 
 class Narrowing:
-    """`gpus` are the node's GPUs of the vendor that is asked for."""
+    """Keeps one container's requests within its allocation.
+
+    `gpus` are the node's GPUs of the vendor that is asked for.
+    """
 
     def __init__(
         self, container: Container, host: Host, settings: Settings, gpus: list[Gpu]
@@ -41,7 +44,10 @@ class Narrowing:
         self.is_enforced = not all(gpu.usable for gpu in gpus)
 
     def share(self, asked: list[str], node_wide: bool = False, implied: bool = False) -> Share:
-        """`node_wide` says that indices count every GPU, as in CDI, not only those that open."""
+        """Decide what the container gets for these ids.
+
+        `node_wide` says that indices count every GPU, as in CDI, not only those that open.
+        """
         if not self.applies:
             return Share(asked)
         try:

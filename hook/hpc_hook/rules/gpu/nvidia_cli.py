@@ -24,6 +24,8 @@ _SECTION = "nvidia-container-cli."
 
 
 class InjectGpus(Goal):
+    """Run nvidia-container-cli on the created container."""
+
     def __init__(
         self, reason: str, argv: list[str], env: dict[str, str], seconds: int, optional: bool
     ) -> None:
@@ -48,10 +50,12 @@ def find_tool(container: Container, host: Host) -> Tool | None:
 
 
 def knows(tool: Tool, flag: str) -> bool:
+    """Whether this release of the tool has a flag."""
     return toolkit.release(tool["version"]) >= SINCE.get(flag.partition("=")[0], ())
 
 
 def tool_environment(container: Container, host: Host) -> dict[str, str]:
+    """Give the variables that the tool gets beyond those that it inherits."""
     if container.engine.has_own_nvidia_hook:
         return {k: v for k, v in container.launcher.items() if k == MPS_VARIABLE}
     return toolkit.environment(host)

@@ -37,6 +37,7 @@ def runs_the_tool(host: Host) -> bool:
 
 
 def for_variables(container: Container, host: Host, request: Request) -> Steps:
+    """Serve the variables that only NVIDIA's runtime reads."""
     if request.devices and not request.by_hand and is_replaced(container):
         yield from device_files.for_runtime_variables(container, host)
 

@@ -17,6 +17,8 @@ _GO_TRUE = ("1", "t", "T", "true", "TRUE", "True")
 
 
 class Request:
+    """The GPUs and the parts of the driver that a container asks for."""
+
     def __init__(self, devices: list[str], env: dict[str, str]) -> None:
         self.devices = devices  # Empty for the driver alone.
         self.mig_config = env.get("NVIDIA_MIG_CONFIG_DEVICES", "")
@@ -31,6 +33,7 @@ class Request:
 
 
 def read_request(container: Container, settings: dict[str, Any]) -> Request | None:
+    """Read the request from the container's variables. None if they ask for nothing."""
     devices = gpu_variables.requested_devices(container, settings)
     return None if devices is None else _for_devices(container, settings, devices)
 

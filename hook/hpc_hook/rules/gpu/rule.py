@@ -15,6 +15,7 @@ from hpc_hook.rules.gpu.request import Request, of_container
 
 
 def plan(container: Container, host: Host, settings: Settings) -> Steps:
+    """Give the container its GPUs, or say who else does."""
     steps = list(_steps(container, host, settings))
     yield from steps
     if any(isinstance(step, Edit) for step in steps) or asks_for_gpu(container, host):

@@ -31,6 +31,7 @@ _REFUSES_IMAGES_LDCONFIG = (1, 17, 3)
 def plan(
     container: Container, host: Host, settings: Settings, request: Request, seconds: int
 ) -> Steps:
+    """Check a request, narrow it, and plan the tool's run."""
     tool = nvidia_cli.find_tool(container, host)
     if tool is None:
         yield from _without_tool(container, host)

@@ -7,6 +7,8 @@ from hpc_hook.job.container import Container
 
 
 class Leftover(TypedDict):
+    """A process that holds a GPU and is, or may be, leaked."""
+
     pid: int
     started: int
     name: str
@@ -29,5 +31,5 @@ OPTIONS = {
 
 
 def restricts(container: Container) -> bool:
-    """The clean-up protects the next job, so it is not this image's to decline."""
+    """Keep an image from declining the clean-up, which protects the next job."""
     return True

@@ -16,6 +16,7 @@ from hpc_hook.rules.leaks.causes import LEAKED_GPU_WORKERS
 
 @with_driver
 def leaked_processes(host: Host) -> Verdict:
+    """Check that no leaked process holds a GPU."""
     found = {leak["pid"]: leak for leak in (*leaks.noted(host), *leaks.found(host))}
     lines = [f"pid {pid} ({p['name']}) holds {', '.join(p['nodes'])}" for pid, p in found.items()]
     if lines:

@@ -17,7 +17,7 @@ _POLL_SECONDS = 0.02
 
 
 def end(started_by_pid: Mapping[int, int], grace: float) -> dict[int, str]:
-    """What became of each process."""
+    """End these processes, and say what became of each."""
     outcomes = dict.fromkeys(started_by_pid, SURVIVED)
     left = dict(started_by_pid)
     for number, seconds, outcome in (

@@ -14,6 +14,7 @@ from hpc_hook.rules.leaks.orphans import find_leaks
 
 
 def run(job: str, kill: bool) -> None:
+    """Report or end what a job has left, as the site's settings say, and never raise."""
     try:
         if not os.path.exists(config.DISABLED):
             _clean_up(job, kill, config.load_config())

@@ -15,7 +15,7 @@ from hpc_hook.rules.leaks import NOTES, Leftover, mark, membership
 
 @fact("leaks.noted", absent=[], compared=False)
 def noted(host: Host) -> list[Leftover]:
-    """Those that the Slurm epilog found, and that still run."""
+    """List the leaked processes that the Slurm epilog found, and that still run."""
     if not list_optional(NOTES):
         return []
     from hpc_hook.rules.leaks import notes
@@ -25,7 +25,7 @@ def noted(host: Host) -> list[Leftover]:
 
 @fact("leaks.found", absent=[], compared=False)
 def found(host: Host) -> list[Leftover]:
-    """Those that this process may look into."""
+    """List the leaked processes that this process may look into."""
     if not _suspected():
         return []
     from hpc_hook.rules.leaks.orphans import find_leaks

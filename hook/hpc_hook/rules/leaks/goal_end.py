@@ -14,6 +14,7 @@ from hpc_hook.rules.leaks.sweep import sweep
 
 
 def apply(created: Created, grace: float) -> list[Finding]:
+    """End the processes that bear the mark of this container."""
     path = f"{created.scratch}/{RECORD}"
     if not os.path.exists(path):
         return []  # The start failed before anything was marked.

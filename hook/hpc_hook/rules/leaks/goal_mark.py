@@ -15,6 +15,7 @@ RECORD_VERSION = 1
 
 
 def apply(created: Created, job: str = "") -> Iterator[Finding]:
+    """Mark the container's first process, and record the mark."""
     first = status_of(created.pid)
     if first is None:
         return

@@ -14,6 +14,7 @@ from hpc_hook.rules.leaks import mark
 
 
 def apply(created: Created, grace: float, job: str = "") -> Iterator[Finding]:
+    """Mark the container, and leave a process that cleans up after its end."""
     first = syscalls.pidfd_open(created.pid)
     number = mark.put(created.pid, job)
     if number is None:

@@ -11,7 +11,10 @@ from hpc_hook.rules.leaks.processes import Processes
 
 
 class Jobs:
-    """`ended` is the job whose epilog is running, if one is."""
+    """The Slurm jobs of the node's processes.
+
+    `ended` is the job whose epilog is running, if one is.
+    """
 
     def __init__(self, processes: Processes, ended: str = "") -> None:
         self.processes = processes
@@ -29,7 +32,10 @@ class Jobs:
         self.answers: dict[str, bool | None] = {ended: True}
 
     def of(self, pid: int) -> str:
-        """A worker's new title overwrites its environment, so its ancestors speak for it."""
+        """Name a process's job, or "".
+
+        A worker's new title overwrites its environment, so its ancestors speak for it.
+        """
         for status in self.processes.lineage(pid):
             if status.pid != pid and self.processes.is_reaper(status.pid):
                 break

@@ -28,6 +28,7 @@ def of_job(job: str) -> int:
 
 
 def job_on(pid: int) -> str:
+    """Read the job's number from a process's mark, or ""."""
     limit = _limit(pid)
     mark = int(limit) if limit.isdecimal() else 0
     job = (mark ^ _MARKED) >> _RANDOM_BITS
@@ -46,6 +47,7 @@ def put(pid: int, job: str) -> int | None:
 
 
 def no_room() -> Finding:
+    """The finding for a container that cannot be marked."""
     evidence = "it has a limit on file locks, which the hook uses to mark its processes"
     remedy = "(user) leave that limit (`ulimit -x`, `--ulimit locks`) unset"
     return LEAK_CLEANUP_UNAVAILABLE.finding("warning", evidence, remedy=remedy)
@@ -57,8 +59,10 @@ def _limit(pid: int) -> str:
 
 
 def is_on(pid: int, mark: int) -> bool:
+    """Whether a process bears this mark."""
     return _limit(pid) == str(mark)
 
 
 def bearers(mark: int) -> Iterator[int]:
+    """List the processes that bear this mark."""
     return (pid for pid in all_pids() if is_on(pid, mark))

@@ -25,12 +25,15 @@ def _query(option: str) -> list[tuple[str, int]]:
 
 
 def by_gpu() -> dict[str, int]:
-    """By UUID. It includes what a dead parent took, which its forked workers keep allocated."""
+    """Give the MiB in use by UUID, with what a dead parent's workers keep allocated."""
     return dict(_query("--query-gpu=uuid,memory.used"))
 
 
 def by_process() -> dict[int, int]:
-    """Empty where the driver's pids may be those of another PID namespace."""
+    """Give the MiB in use by pid.
+
+    Empty where the driver's pids may be those of another PID namespace.
+    """
     used: dict[int, int] = {}
     for pid, mib in _query("--query-compute-apps=pid,used_memory"):
         if pid.isdecimal():

@@ -18,11 +18,15 @@ NOTES_VERSION = 1
 
 
 def read() -> list[Leftover]:
+    """List the noted processes that still run."""
     return [leftover for path in _paths() for leftover in _still_running(path)]
 
 
 def write(job: str, leftovers: list[Leftover]) -> None:
-    """A file for each job, since the epilogs of several run at once."""
+    """Note what a job has left running.
+
+    A file for each job, since the epilogs of several run at once.
+    """
     for path in _paths():
         if not _still_running(path):
             try:

@@ -12,6 +12,8 @@ from hpc_hook.rules.leaks.verdicts import JOB_ENDED, JOB_UNKNOWN, ORPHAN, PARENT
 
 
 class Leaks(NamedTuple):
+    """The holders that are surely leaked, and those in doubt."""
+
     sure: list[Leftover]
     doubtful: list[Leftover]  # Never to be ended.
 

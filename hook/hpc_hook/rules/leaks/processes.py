@@ -15,7 +15,7 @@ REAPERS = frozenset(
 
 
 class Processes:
-    """All that can be seen from here."""
+    """All processes that can be seen from here."""
 
     def __init__(self) -> None:
         self.by_pid = {pid: status for pid in all_pids() if (status := status_of(pid))}
@@ -29,9 +29,11 @@ class Processes:
             pid = self.by_pid[pid].parent
 
     def named(self, name: str) -> list[Status]:
+        """List the processes of this name."""
         return [status for status in self.by_pid.values() if status.name == name]
 
     def children(self, pid: int) -> list[Status]:
+        """List a process's children."""
         return [status for status in self.by_pid.values() if status.parent == pid]
 
     def is_reaper(self, pid: int) -> bool:
@@ -40,7 +42,10 @@ class Processes:
         return status is None or status.name in REAPERS or is_init(pid)
 
     def may_have_adopted(self, child: Status) -> bool:
-        """False where the parent shares the child's session and has never lost a process."""
+        """Whether its parent may be another than the one that started it.
+
+        False where the parent shares the child's session and has never lost a process.
+        """
         parent = self.by_pid.get(child.parent)
         if parent is None or child.session not in (parent.session, child.pid):
             return True
@@ -80,4 +85,5 @@ def pipe_ends(pid: int, first: int = 3) -> set[tuple[str, int]]:
 
 
 def share_a_pipe(one: int, other: int) -> bool:
+    """Whether two processes have a pipe in common, beyond their standard streams."""
     return bool({pipe for pipe, _ in pipe_ends(one)} & {pipe for pipe, _ in pipe_ends(other)})

@@ -17,21 +17,28 @@ _LOCKS = "RLIMIT_LOCKS"
 
 
 class WatchContainer(Goal):
+    """Leave a process that cleans up after the container's end."""
+
     def __init__(self, reason: str, grace: float, job: str) -> None:
         super().__init__("watch-container", reason, grace=grace, job=job)
 
 
 class MarkProcesses(Goal):
+    """Mark the container's processes for `EndLeftovers`."""
+
     def __init__(self, reason: str, job: str) -> None:
         super().__init__("mark-processes", reason, job=job)
 
 
 class EndLeftovers(Goal):
+    """End the marked processes once the container has ended."""
+
     def __init__(self, reason: str, grace: float) -> None:
         super().__init__("end-leftovers", reason, stage="poststop", grace=grace)
 
 
 def plan(container: Container, host: Host, settings: Settings) -> Steps:
+    """Name earlier leaks, and plan this container's clean-up or its job's mark."""
     step = Step(container.launcher)
     has_gpus = bool(step.gpus) or asks_for_gpu(container, host)
     if has_gpus:

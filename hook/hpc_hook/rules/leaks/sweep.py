@@ -12,7 +12,10 @@ _ROUNDS = 5
 
 
 def sweep(number: int, grace: float) -> list[Finding]:
-    """Call this only once the container's first process has ended."""
+    """End every process that bears this mark.
+
+    Call this only once the container's first process has ended.
+    """
     lines: dict[int, str] = {}
     outcomes: dict[int, str] = {}
     for _ in range(_ROUNDS):

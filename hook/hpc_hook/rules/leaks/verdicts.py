@@ -21,6 +21,7 @@ _REASONS = {
 
 
 def describe(leftover: Leftover) -> str:
+    """Say in one line which process this is, and why it is listed."""
     nodes = [node for node in leftover["nodes"] if node[-1].isdecimal()] or leftover["nodes"]
     why = _REASONS[leftover["reason"]].format(leftover["job"])
     who = f"pid {leftover['pid']} ({leftover['name']}, uid {leftover['uid']})"
@@ -28,7 +29,10 @@ def describe(leftover: Leftover) -> str:
 
 
 def findings(cause: Cause, lines: dict[int, str], outcomes: dict[int, str]) -> Iterator[Finding]:
-    """`lines` describes each pid. One without an outcome was left alone."""
+    """Group processes into findings by what became of them.
+
+    `lines` describes each pid. One without an outcome was left alone.
+    """
 
     def having(*wanted: str) -> list[str]:
         pids = [pid for pid in lines if outcomes.get(pid) in wanted]
@@ -46,7 +50,7 @@ def findings(cause: Cause, lines: dict[int, str], outcomes: dict[int, str]) -> I
 
 
 def log(subject: str, finding: Finding) -> None:
-    """For where no user is listening any more."""
+    """Send a finding to syslog, where no user is listening any more."""
     label = "repaired" if finding.repaired else finding.severity
     for line in finding.evidence:
         send_to_syslog(f"{subject} {label} [{finding.id}]: {line}", finding.severity)

@@ -13,6 +13,8 @@ class _Versioned(TypedDict, total=False):
 
 
 class Spec(_Versioned):
+    """One CDI spec file."""
+
     path: str
     kind: str  # Empty if the file is too damaged to tell.
     devices: dict[str, Edits]
@@ -21,4 +23,5 @@ class Spec(_Versioned):
 
 
 def unusable(path: str, fault: str, kind: str = "") -> Spec:
+    """Describe a spec file that cannot be used."""
     return {"path": path, "kind": kind, "devices": {}, "edits": {}, "fault": fault}

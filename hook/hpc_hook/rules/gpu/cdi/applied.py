@@ -12,7 +12,10 @@ from hpc_hook.rules.gpu.cdi.registry import Registry
 
 
 def check(container: Container, host: Host, served: list[str]) -> Iterator[Finding]:
-    """`served` are the ids that the hook deals with itself."""
+    """Find faults in the CDI devices that the engine has added.
+
+    `served` are the ids that the hook deals with itself.
+    """
     registry = Registry(host)
     used = [name for name in registry.owners if _is_in_use(container, registry, name)]
     named = [name for name in _named(container) if name not in served]

@@ -14,6 +14,8 @@ from hpc_hook.rules.gpu.cdi import Edits, Spec, unusable
 
 
 class Node(TypedDict):
+    """A device file of the host."""
+
     type: str
     major: int
     minor: int
@@ -27,14 +29,14 @@ _NODE_TYPES = {stat.S_IFCHR: "c", stat.S_IFBLK: "b", stat.S_IFIFO: "p"}
 
 
 def folders(host: Host) -> list[str]:
-    """A later one takes precedence."""
+    """List the folders of specs. A later one takes precedence."""
     named = toolkit.config(host).get("nvidia-container-runtime.modes.cdi.spec-dirs", ())
     return [*(folder for folder in FOLDERS if folder not in named), *named]
 
 
 @fact("cdi.specs", absent=[], compared=False)
 def specs(host: Host) -> list[Spec]:
-    """In the order of their folders."""
+    """Read all specs, in the order of their folders."""
     return [spec for folder in folders(host) for spec in _in_folder(folder.rstrip("/"))]
 
 
@@ -67,6 +69,7 @@ def _load(path: str) -> Spec:
 
 
 def sections(spec: Spec) -> list[Edits]:
+    """List a spec's own edits, and then each device's."""
     return [spec["edits"], *spec["devices"].values()]
 
 
@@ -85,6 +88,7 @@ def listed_files(edits: Edits) -> Iterator[str]:
 
 @fact("cdi.missing_files", absent=[])
 def missing_files(host: Host) -> list[str]:
+    """List the files that a spec names and the host lacks."""
     listed = {path for spec in specs(host) for e in sections(spec) for path in listed_files(e)}
     return sorted(path for path in listed if not os.path.exists(path))
 

@@ -16,7 +16,7 @@ _SHOWN = 4
 
 
 def stale(host: Host, sections: Iterable[tuple[Spec, Edits]], can_mknod: bool) -> list[Finding]:
-    """One finding for each spec. It is an error where a runtime would fail on it."""
+    """Name each spec that no longer fits the node, as an error if a runtime would fail on it."""
     by_spec: dict[str, list[Edits]] = {}
     for spec, edits in sections:
         by_spec.setdefault(spec["path"], []).append(edits)

@@ -26,6 +26,7 @@ _QUOTED_LINES, _QUOTED_WIDTH = 4, 500
 def apply(
     created: Created, hooks: list[dict[str, Any]], seconds: int, optional: bool = False
 ) -> Iterator[Finding]:
+    """Run these hooks of a CDI spec in turn, until one fails."""
     deadline = time.monotonic() + seconds
     root, state = Root(created.rootfs), _state(created)
     if any("update-ldcache" in hook.get("args", ()) for hook in hooks):

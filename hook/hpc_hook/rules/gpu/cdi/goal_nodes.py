@@ -12,6 +12,7 @@ from hpc_hook.linux.inroot import Root
 
 
 def apply(created: Created, nodes: dict[str, str]) -> list[Finding]:
+    """Bind each of the host's device files at its new name."""
     root = Root(created.rootfs)
     folders = {_nearest(root, path) for path in nodes if root.find(path) is None}
     for folder in sorted(folders):

@@ -25,7 +25,10 @@ if TYPE_CHECKING:
 def forbidden(
     container: Container, host: Host, devices: list[str], kinds: Sequence[str]
 ) -> Finding | None:
-    """A spec can mount anything and run anything, so an image may name only GPUs."""
+    """Refuse a kind of device that an image may not name.
+
+    A spec can mount anything and run anything, so an image may name only GPUs.
+    """
     allowed = {default_kind(container, host), *kinds}
     vouched = items(container.launcher.get(gpu_variables.VISIBLE_DEVICES, ""))
     named = [name for name in devices if "=" in name and name not in vouched]

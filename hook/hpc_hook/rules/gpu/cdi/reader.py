@@ -18,7 +18,10 @@ from hpc_hook.rules.gpu.cdi import Edits, Spec, schema, unusable
 
 
 def read_spec(data: bytes, path: str) -> Spec:
-    """A fault is part of the result, since it must cost no other spec its devices."""
+    """Parse and validate a spec.
+
+    A fault is part of the result, since it must cost no other spec its devices.
+    """
     kind = ""
     try:
         document = _parse(data, path)

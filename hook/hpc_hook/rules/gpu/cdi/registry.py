@@ -14,6 +14,8 @@ _SHOWN = 12
 
 
 class Registry:
+    """The node's CDI devices, by their qualified names."""
+
     def __init__(self, host: Host) -> None:
         self.specs = cdi.specs(host)
         # For each name, the specs of the last folder that has it. Two are a conflict.
@@ -31,7 +33,7 @@ class Registry:
         return self.owners.get(name, [])
 
     def sections(self, names: Sequence[str]) -> list[tuple[Spec, Edits]]:
-        """Each spec's own edits once, before those of its first device."""
+        """List these devices' edits, with each spec's own once before its first device's."""
         found: dict[tuple[str, str], tuple[Spec, Edits]] = {}
         for name in names:
             spec, device = self._owners_of(name)[0], name.partition("=")[2]
@@ -73,4 +75,5 @@ def _folder(spec: Spec) -> str:
 
 
 def shortlist(names: Sequence[str], most: int = _SHOWN) -> str:
+    """Join the first few names for a message."""
     return ", ".join(at_most(most, [name[:200] for name in names]))

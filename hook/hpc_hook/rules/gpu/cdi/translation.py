@@ -17,11 +17,15 @@ _BEFORE_PIVOT = ("prestart", "createRuntime", "createContainer")
 
 
 class CdiNodes(Goal):
+    """Give device files new names in a container that has the host's /dev."""
+
     def __init__(self, reason: str, nodes: dict[str, str]) -> None:
         super().__init__("cdi-nodes", reason, nodes=nodes)
 
 
 class CdiHooks(Goal):
+    """Run a spec's hooks where no runtime does."""
+
     def __init__(
         self, reason: str, hooks: list[dict[str, Any]], seconds: int, optional: bool
     ) -> None:
@@ -46,7 +50,10 @@ class SetLinuxSection(Edit):
 
 
 class Translation:
-    """With `optional`, a hook that fails does not stop the start."""
+    """Turns CDI edits into the hook's own.
+
+    With `optional`, a hook that fails does not stop the start.
+    """
 
     def __init__(
         self,
@@ -64,6 +71,7 @@ class Translation:
         self.engine = container.engine
 
     def steps(self, seconds: int) -> Steps:
+        """Yield the edits that the container lacks. `seconds` is the time for hooks."""
         yield from self._variables()
         yield from self._nodes()
         yield from self._mounts()
