@@ -83,7 +83,8 @@ def describe(finding: Finding, colour: bool = False) -> str:
     for number, evidence in enumerate(finding.evidence):
         lines.append(f"  {'' if number else 'evidence:':<9} {printable(evidence)}")
     if finding.confidence:
-        lines.append(f"  {finding.confidence + ':':<9} {printable(finding.check or _CERTAIN)}")
+        check = f"it is this if {finding.check}" if finding.check else _CERTAIN
+        lines.append(f"  {finding.confidence + ':':<9} {printable(check)}")
     if finding.remedy and not finding.repaired:
         lines.append(f"  remedy:   {printable(finding.remedy)}")
     return "\n".join(lines)

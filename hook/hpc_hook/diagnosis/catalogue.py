@@ -6,7 +6,15 @@ import pkgutil
 from types import ModuleType
 
 from hpc_hook import rules
-from hpc_hook.diagnosis import causes, signatures
+from hpc_hook.diagnosis import (
+    causes,
+    confirmations,
+    signatures,
+    signatures_command,
+    signatures_engine,
+    signatures_image,
+)
+from hpc_hook.diagnosis.ordinary import ABORTED
 from hpc_hook.diagnosis.signature import Clue, Signature
 from hpc_hook.findings import Cause
 
@@ -19,11 +27,18 @@ def cause_modules() -> list[ModuleType]:
 
 def meanings() -> tuple[list[Signature], list[Clue]]:
     """What programs print, and the lines that make a cause more or less likely."""
-    modules = [signatures, *rules.parts("signatures")]
+    shared = (signatures, signatures_engine, signatures_image, signatures_command)
+    modules = [*shared, *rules.parts("signatures")]
     found = [signature for module in modules for signature in module.SIGNATURES]
     shifting = [clue for module in modules for clue in module.CLUES]
     conditions = [clue for each in found for clue in (each.beside, each.unless) if clue]
-    return found, list(dict.fromkeys(shifting + conditions))
+    return found, list(dict.fromkeys([*shifting, *conditions, ABORTED]))
+
+
+def checks() -> dict[str, str]:
+    """By cause, the check that settles whether a possible cause is the real one."""
+    modules = [confirmations, *rules.parts("confirmations")]
+    return {cause: check for module in modules for cause, check in module.CHECKS.items()}
 
 
 def causes_by_family() -> dict[str, list[Cause]]:

@@ -6,7 +6,7 @@ import io
 from collections.abc import Iterable
 from typing import BinaryIO
 
-from hpc_hook.diagnosis.catalogue import causes_by_id
+from hpc_hook.diagnosis.catalogue import causes_by_id, checks
 from hpc_hook.diagnosis.ranking import rank
 from hpc_hook.diagnosis.sightings import Scanner
 from hpc_hook.findings import Finding
@@ -18,7 +18,7 @@ def explain_logs(logs: Iterable[tuple[str, BinaryIO]]) -> list[Finding]:
     scanner = Scanner(causes)
     for name, log in logs:
         scanner.read(log, name)
-    return rank(scanner.sightings(), causes)
+    return rank(scanner.sightings(), causes, checks())
 
 
 def explain_text(text: str) -> list[Finding]:

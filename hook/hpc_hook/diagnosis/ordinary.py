@@ -26,3 +26,10 @@ RANK_OR_LINK_DIED = Clue(
     "Got completion {with|from}",
     "NCCL WARN {Call to ibv|Cuda failure|Could not open|Could not find|NET/OFI}",
 )
+# The job ended itself, or was ended, for a reason that it has already given.
+ABORTED = Clue(
+    "MPI_ABORT was invoked on rank",
+    "invoking MPI_ABORT causes Open MPI to kill",
+    "application called MPI_Abort",
+    "DUE TO {TIME LIMIT|PREEMPTION|NODE FAILURE}",
+)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from hpc_hook.diagnosis.ordinary import ABORTED
 from hpc_hook.diagnosis.sightings import Sighting
 from hpc_hook.diagnosis.signature import LAST_RESORT, NEXT_CAUSE, REPORTED, WARNING, Clue, Signature
 from hpc_hook.findings import Cause, Finding, Severity
 
 QUOTED_LINES = 3
+_LAST_CHECK = "the job runs once the remedy is followed"
 
 
 class Candidate:
@@ -20,6 +22,7 @@ class Candidate:
         self.clues: dict[Clue, Sighting] = {}
         self.context: list[Sighting] = []
         self.is_broad = False  # A message of the log lists another cause before it.
+        self.is_proven = False
 
     @property
     def score(self) -> int:
@@ -40,16 +43,20 @@ class Candidate:
         return [_quote(seen) for seen in lines.values()]
 
 
-def rank(sightings: Sequence[Sighting], causes: Mapping[str, Cause]) -> list[Finding]:
+def rank(
+    sightings: Sequence[Sighting], causes: Mapping[str, Cause], checks: Mapping[str, str]
+) -> list[Finding]:
     """Most likely first. Of two equally certain faults, the earlier often caused the later."""
     candidates = sorted(_candidates(sightings, causes), key=_likeliest_first)
     reported = [candidate for candidate in candidates if candidate.score >= REPORTED]
     findings = []
     explained: list[Sighting] = []
     for candidate in reported or _last_resort(candidates):
-        findings.append(
-            candidate.cause.finding(_severity(candidate, explained), *candidate.evidence())
-        )
+        finding = candidate.cause.finding(_severity(candidate, explained), *candidate.evidence())
+        is_certain = candidate.is_proven and finding.severity == "error"
+        finding.confidence = "certain" if is_certain else "possible"
+        finding.check = "" if is_certain else checks.get(finding.id, _LAST_CHECK)
+        findings.append(finding)
         explained += candidate.sightings
     return findings
 
@@ -64,13 +71,14 @@ def _candidates(sightings: Sequence[Sighting], causes: Mapping[str, Cause]) -> l
     clues = _first_of_each_clue(in_order)
     for seen in in_order:
         signature = seen.meaning
-        if isinstance(signature, Signature) and _counts(signature, clues):
+        if isinstance(signature, Signature) and _counts(signature, seen, clues):
             for place, cause_id in enumerate(signature.causes):
                 if cause_id not in causes:
                     continue  # Its rule is not part of this build.
                 candidate = candidates.setdefault(cause_id, Candidate(causes[cause_id]))
                 candidate.messages.append((signature.weight - place * NEXT_CAUSE, seen))
                 candidate.is_broad |= place > 0
+                candidate.is_proven |= signature.certain and place == 0
                 candidate.context += [clues[signature.beside]] if signature.beside else []
     for clue, seen in clues.items():
         for cause_id in candidates.keys() & clue.shifts:
@@ -86,7 +94,11 @@ def _first_of_each_clue(in_order: Sequence[Sighting]) -> dict[Clue, Sighting]:
     return clues
 
 
-def _counts(signature: Signature, clues: Mapping[Clue, Sighting]) -> bool:
+def _counts(signature: Signature, seen: Sighting, clues: Mapping[Clue, Sighting]) -> bool:
+    abort = clues.get(ABORTED) if signature.aftermath else None
+    # Lines of different logs have no order, and a rank that aborts had got past its start.
+    if abort and (abort.log != seen.log or abort.line < seen.line):
+        return False
     return signature.unless not in clues and (not signature.beside or signature.beside in clues)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 # How much a message proves. A cause is reported from REPORTED upwards.
-CERTAIN = 100  # only this fault prints it
+CERTAIN = 100  # only this fault prints it, and no job survives it
 LIKELY = 70  # a failure whose usual causes are these
 WARNING = 45  # the fault is there, but the job may have survived it
 REPORTED = 30
@@ -18,7 +18,11 @@ class Signature:
     """Wordings of one message (see phrases.py for the wildcards), and its causes by likelihood.
 
     A narrow cause is followed by the broad one that it is a case of. The message counts only if
-    the job's logs also hold the clue `beside`, and not if they hold the clue `unless`.
+    the job's logs also hold the clue `beside`, and not if they hold the clue `unless`. One that is
+    `aftermath` is also what ranks print as an aborted job is torn down, and then does not count.
+
+    A message proves its first cause if it has the full weight and no second cause. `certain`
+    overrules that.
     """
 
     def __init__(
@@ -28,12 +32,16 @@ class Signature:
         weight: int = CERTAIN,
         beside: Clue | None = None,
         unless: Clue | None = None,
+        certain: bool | None = None,
+        aftermath: bool = False,
     ) -> None:
         self.causes = causes.split()
         self.wordings = wordings
         self.weight = weight
         self.beside = beside
         self.unless = unless
+        self.certain = weight >= CERTAIN and len(self.causes) == 1 if certain is None else certain
+        self.aftermath = aftermath
 
 
 class Clue:

@@ -1,7 +1,7 @@
 """Namespaces and mounts: Docker, podman, containerd, runc, crun, enroot, pyxis and Apptainer."""
 
 from hpc_hook.diagnosis.errno_text import MISSING, NO_SPACE, REFUSED, UNWRITABLE
-from hpc_hook.diagnosis.signature import LIKELY, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import CERTAIN, LIKELY, WARNING, Clue, Signature
 
 _NAMESPACES = [
     Signature(
@@ -18,6 +18,7 @@ _NAMESPACES = [
         f"mount /proc failed: {REFUSED}",
         f"failed to mount{{:|}} proc{{|fs}}{{| at *| on *| (type *| filesystem}}: {REFUSED}",
         "VFS: Mount too revealing",
+        certain=False,
     ),
     Signature("proc-overmounted-nested", "mount: /proc: permission denied", weight=LIKELY),
     Signature(
@@ -52,6 +53,7 @@ _NAMESPACES = [
         "Could not write info to setgroups: permission denied",
         "failed to start the child: fork/exec /proc/self/exe: "
         f"{{operation not permitted|permission denied|{NO_SPACE}}}",
+        certain=False,
     ),
     Signature(
         "userns-denied",
@@ -75,13 +77,17 @@ _PATHS = [
         f"cannot create directory */{{|.}}enroot*: {UNWRITABLE}",
         f"pyxis: {{mkdir: cannot create directory|mktemp: failed to create}} *: {UNWRITABLE}",
         f"mktemp: failed to create *enroot*: {UNWRITABLE}",
-        # enroot's default for its runtime path, which only a login session creates.
-        f"mkdir: cannot create directory /run/user/#: {UNWRITABLE}",
         f"pyxis: {{|slurmd: }}couldn't mkdir *: {UNWRITABLE}",
         f"pyxis: {{|slurmd: }}couldn't mkdir *: {MISSING}",
         f"pyxis: mktemp: failed to create *: {MISSING}",
         f"/enroot/{{docker|runtime|common}}.sh: line #: *: {UNWRITABLE}",
         f"failed to make directory *enroot*, because {UNWRITABLE}",
+    ),
+    # enroot's default for its runtime path, which only a login session creates.
+    Signature(
+        "enroot-path-unwritable runtime-dir-missing",
+        f"mkdir: cannot create directory /run/user/#: {UNWRITABLE}",
+        weight=CERTAIN + 1,
     ),
     Signature(
         "mount-source-denied",
@@ -101,6 +107,7 @@ _PATHS = [
         "Failed to return to current path /*: permission denied",
         "{while mounting|failed to get mount source|mount source} /**: permission denied",
         "failed to fulfil mount request: open /*: permission denied",
+        certain=False,
     ),
     Signature(
         "mellanox-hook-failed",

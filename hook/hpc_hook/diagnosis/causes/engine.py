@@ -30,7 +30,9 @@ GPU_NOT_PASSED = Cause(
     "gpu-not-passed",
     "the container was started without GPUs",
     "(user) request them: `--gpus all` for Docker, `--device nvidia.com/gpu=all` for podman, "
-    "NVIDIA_VISIBLE_DEVICES=all for enroot, `--gres=gpu:N` in Slurm; check CUDA_VISIBLE_DEVICES",
+    "`NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility` for enroot and "
+    "pyxis, `--device /dev/kfd --device /dev/dri` for AMD, and `--gres=gpu:N` in Slurm; check "
+    "CUDA_VISIBLE_DEVICES",
 )
 RANKS_IN_SEPARATE_PID_NAMESPACES = Cause(
     "ranks-in-separate-pid-namespaces",
@@ -42,4 +44,58 @@ RANKS_IN_SEPARATE_USERNS = Cause(
     "ranks on one node are in separate user namespaces and cannot reach each other's memory",
     "(user) start a node's ranks in one container (pyxis, `apptainer --sharens`), or set "
     "UCX_POSIX_USE_PROC_LINK=n, UCX_TLS=^cma and OMPI_MCA_btl_vader_single_copy_mechanism=none",
+)
+RUNTIME_DIR_MISSING = Cause(
+    "runtime-dir-missing",
+    "the user's runtime folder (XDG_RUNTIME_DIR) does not exist, as a job has no login session",
+    "(user) run `export XDG_RUNTIME_DIR=$(mktemp -d)` in the job; (admin) create /run/user/UID for "
+    "the job's user in a Slurm prolog, or run `loginctl enable-linger USER`",
+)
+SUBUID_MISSING = Cause(
+    "subuid-missing",
+    "the user has too few subordinate ids for the image's users and groups",
+    "(admin) run `usermod --add-subuids FIRST-LAST --add-subgids FIRST-LAST USER` with 65536 "
+    "unused ids, or add such lines to /etc/subuid and /etc/subgid; (user) then run `podman system "
+    "migrate`",
+)
+NEWUIDMAP_UNPRIVILEGED = Cause(
+    "newuidmap-unprivileged",
+    "newuidmap or newgidmap is missing or has lost its privilege, so rootless podman cannot start",
+    "(admin) install uidmap (shadow-utils on RHEL) again, or run `chmod u+s /usr/bin/newuidmap "
+    "/usr/bin/newgidmap`; their filesystem must not have nosuid",
+)
+CGROUP_NOT_DELEGATED = Cause(
+    "cgroup-not-delegated",
+    "the engine may not make the container's cgroup, as in a job that has no systemd session",
+    "(user) start with `podman --cgroup-manager=cgroupfs`, and without `--memory` and `--cpus`; "
+    "(admin) or delegate the controllers to users",
+)
+ENGINE_STATE_STALE = Cause(
+    "engine-state-stale",
+    "podman's stored state is from another boot, another node or other folders",
+    "(user) run `podman system migrate`, and delete any folder that the message names; give each "
+    "node its own storage with `podman --root`",
+)
+ENGINE_UNREACHABLE = Cause(
+    "engine-unreachable",
+    "Docker's daemon is not running, or this user may not talk to it",
+    "(admin) run `systemctl start docker`; users who may act as root belong in the group docker",
+)
+ENGINE_HELPER_MISSING = Cause(
+    "engine-helper-missing",
+    "a program or kernel feature that the engine needs is missing from the node",
+    "(admin) install what the message names, such as slirp4netns, passt, squashfuse or "
+    "fuse-overlayfs, and load the modules fuse and tun",
+)
+PYXIS_NOT_LOADED = Cause(
+    "pyxis-not-loaded",
+    "Slurm has not loaded pyxis",
+    "(admin) build pyxis for the installed Slurm, list spank_pyxis.so in plugstack.conf on the "
+    "login and compute nodes, and restart slurmd",
+)
+ROOT_CANNOT_PIVOT = Cause(
+    "root-cannot-pivot",
+    "the node runs from its initial RAM disk, where a container cannot change its root",
+    "(admin) boot the node with its root on tmpfs; for podman set no_pivot_root = true in "
+    "containers.conf",
 )

@@ -134,3 +134,15 @@ TOOLKIT_VULNERABLE = Cause(
     "the NVIDIA Container Toolkit has published flaws that an image can exploit",
     "(admin) upgrade nvidia-container-toolkit and libnvidia-container to 1.19.1 or later",
 )
+TOOLKIT_RELEASE_BROKEN = Cause(
+    "toolkit-release-broken",
+    "this release of the NVIDIA Container Toolkit is known to break the engine's GPU containers",
+    "(admin) upgrade nvidia-container-toolkit, libnvidia-container-tools and libnvidia-container1 "
+    "together to 1.17.8 or later",
+)
+DRIVER_ROOT_MISSING = Cause(
+    "driver-root-missing",
+    "the driver's root that config.toml names does not exist",
+    "(admin) start the driver's container, or take `root` out of [nvidia-container-cli] in "
+    "/etc/nvidia-container-runtime/config.toml",
+)

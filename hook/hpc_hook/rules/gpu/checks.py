@@ -129,6 +129,7 @@ def gpus_answer(host: Host) -> Verdict:
 
     finding = [*explain_text("\n".join(answer["error"])), causes.GPU_UNHEALTHY.finding("error")][0]
     finding.severity, finding.evidence = "error", [f"nvidia-smi: {e}" for e in answer["error"]]
+    finding.confidence = finding.check = ""
     return failed(finding)
 
 

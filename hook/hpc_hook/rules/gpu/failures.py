@@ -31,7 +31,7 @@ def diagnose(outcome: Outcome, program: str, seconds: int, host: Host | None = N
     else:
         finding = _likeliest("\n".join(lines), host)
         lines = lines or [f"{program} ended with status {outcome.status} and said nothing"]
-    finding.severity = "error"
+    finding.severity, finding.confidence, finding.check = "error", "", ""
     finding.evidence = [*_node_facts(finding.id, host), *(line[:_QUOTED_WIDTH] for line in lines)]
     return finding
 

@@ -1,7 +1,7 @@
 """nvidia-container-cli, which prints "STAGE error: DETAIL: reason"."""
 
 from hpc_hook.diagnosis.errno_text import MISSING, NO_MEMORY, NO_SPACE, REFUSED, UNWRITABLE
-from hpc_hook.diagnosis.signature import CATCH_ALL, LAST_RESORT, LIKELY, Clue, Signature
+from hpc_hook.diagnosis.signature import CATCH_ALL, CERTAIN, LAST_RESORT, LIKELY, Clue, Signature
 
 _TOOL = "nvidia-container-cli{|.real}:"
 _EXHAUSTED = f"{{{NO_MEMORY}|{NO_SPACE}|disk quota exceeded|too many open files}}"
@@ -35,8 +35,10 @@ _TOOL_ITSELF = [
 
 _INITIALIZATION = [
     Signature("driver-not-loaded", "nvml error: driver not loaded"),
-    Signature("driver-not-loaded", "WSL environment detected but no adapters were found"),
-    Signature("driver-too-old", "nvml error: function not found"),
+    Signature(
+        "driver-not-loaded", "WSL environment detected but no adapters were found", certain=False
+    ),
+    Signature("driver-too-old", "nvml error: function not found", certain=False),
     Signature("gpu-needs-reset", "nvml error: gpu requires {reset|restart}"),
     Signature("device-permissions", "nvml error: insufficient permissions"),
     Signature(
@@ -75,7 +77,7 @@ _INITIALIZATION = [
     ),
     # The root of a driver that runs in a container of its own, which has not started.
     Signature(
-        "driver-library-not-found driver-not-loaded",
+        "driver-root-missing driver-library-not-found driver-not-loaded",
         f"initialization error: change root failed: {MISSING}",
     ),
     Signature("delegate-user-unmapped", "privilege change failed:"),
@@ -125,8 +127,17 @@ _ARGUMENTS = [
         "undefined symbol: nvc_",
     ),
     Signature(
+        "imex-channels-invalid toolkit-release-broken",
+        "unsupported IMEX channel value: all",
+        weight=CERTAIN + 1,
+    ),
+    Signature(
         "imex-channels-invalid",
         "error parsing IMEX info",
+        unless=Clue("unsupported IMEX channel value: all"),
+    ),
+    Signature(
+        "imex-channels-invalid",
         "mount error: stat failed: /dev/nvidia-caps-imex-channels",
     ),
     Signature(
@@ -148,6 +159,7 @@ _ARGUMENTS = [
         "mig-selection-invalid",
         "mig-{config|monitor} error:",
         "cannot set NVIDIA_MIG_{CONFIG|MONITOR}_DEVICES in non privileged container",
+        certain=False,
     ),
     Signature(
         "driver-too-old",
@@ -178,6 +190,11 @@ _CONTAINER = [
     Signature(
         "proc-hidepid namespace-entry-denied",
         f"container error: {{stat|open}} failed: /proc/#{{|/ns/mnt|/cgroup}}: {REFUSED}",
+    ),
+    Signature(
+        "toolkit-release-broken mount-source-denied",
+        f"container error: file lookup failed: /proc/#/root*/etc/debian_version: {REFUSED}",
+        weight=CERTAIN + 1,
     ),
     Signature(
         "mount-source-denied namespace-entry-denied",
@@ -255,7 +272,9 @@ _MOUNTS = [
         "{stat failed|cap device attributes}: /proc/driver/nvidia/capabilities",
         "unable to open{| file for reading}: /proc/driver/nvidia-caps/mig-minors",
     ),
-    Signature("daemon-socket-missing", f"mount error: stat failed: */socket: {MISSING}"),
+    Signature(
+        "daemon-socket-missing", f"mount error: stat failed: */socket: {MISSING}", certain=False
+    ),
     Signature(
         "device-node-missing driver-not-loaded",
         f"stat failed: /dev/nvidia{{#|N|ctl|-modeset|-caps/*}}: {MISSING}",
@@ -269,6 +288,7 @@ _MOUNTS = [
         "failed to add device rules: **{operation not permitted|permission denied}",
         "mount error: write error: *operation not permitted",
         "/devices.allow: {operation not permitted|permission denied|read-only file system}",
+        certain=False,
     ),
     Signature(
         "device-filter-rejected rootless-needs-no-cgroups",
@@ -286,7 +306,11 @@ _MOUNTS = [
 ]
 
 _LDCONFIG = [
-    Signature("ldconfig-not-found ldconfig-failed", f"ldcache error: open failed: *: {MISSING}"),
+    Signature(
+        "ldconfig-not-found ldconfig-failed",
+        f"ldcache error: open failed: *: {MISSING}",
+        certain=True,
+    ),
     Signature(
         "ldconfig-failed",
         "ldcache error: process * failed with error code",
@@ -299,8 +323,16 @@ _LDCONFIG = [
         "|syscall limiting|privilege change} failed",
     ),
     Signature("ldconfig-failed", "could not start /*ldconfig{|.real}:", "error running ldconfig"),
-    Signature("ldconfig-killed ldconfig-failed", "ldcache error: process * terminated with signal"),
-    Signature("ldconfig-sandbox-denied ldconfig-failed", "ldcache error: process creation failed"),
+    Signature(
+        "ldconfig-killed ldconfig-failed",
+        "ldcache error: process * terminated with signal",
+        certain=True,
+    ),
+    Signature(
+        "ldconfig-sandbox-denied ldconfig-failed",
+        "ldcache error: process creation failed",
+        certain=True,
+    ),
     Signature("ldconfig-failed", "ldcache error:", weight=LAST_RESORT),
 ]
 

@@ -34,14 +34,16 @@ SIGNATURES = [
         "failed to get device handle from {UUID|index}~{Not Found|Invalid Argument}",
         "identifier is not a valid UUID or index",
         "nvidia-docker ~Error: invalid device:",
+        certain=False,
     ),
     Signature(
-        "device-permissions",
+        "device-permissions device-group-missing",
         f"{NVML_INIT} {{insufficient permissions|ERROR_NO_PERMISSION}}",
         "NVMLError_NoPermission",
         f"{DEVICE_NODE}{FAILED} {ANY_DENIED}",
         "NvRmMemInitNvmap failed with Permission denied",
         "comm=nvidia-smi name=**scontext=system_u:system_r:container_t",
+        certain=False,
     ),
     Signature(
         "gpu-not-passed slurm-devices-not-constrained systemd-reload-revokes-gpu driver-not-loaded",
@@ -55,6 +57,7 @@ SIGNATURES = [
     Signature(
         "gpu-not-passed toolkit-missing driver-not-loaded",
         "Found no NVIDIA driver on your system",
+        "nvidia-smi: {command |}not found",
         "nvidia-smi: executable file not found",
         "executable file nvidia-smi not found",
         weight=LIKELY,
@@ -69,6 +72,7 @@ SIGNATURES = [
         "Could not load UVM kernel module",
         "{could not insert|failed to load kernel module} nvidia{_|-}uvm",
         "Module nvidia{_|-}uvm not found",
+        certain=False,
     ),
     # enroot says this on nodes without any driver too, before the message that tells which it is.
     Signature(
@@ -101,12 +105,14 @@ SIGNATURES = [
         "has fallen off the bus",
         "NVMLError_GpuIsLost",
         "RmInitAdapter failed",
+        certain=False,
     ),
     Signature(
         "gpu-needs-reset",
         "NVML_ERROR_RESET_REQUIRED",
         "GPU requires reset",
         "uncorrectable ECC error encountered",
+        certain=False,
     ),
     Signature(
         "fabric-manager-not-running gpu-needs-reset",

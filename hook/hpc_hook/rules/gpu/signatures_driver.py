@@ -7,6 +7,7 @@ from hpc_hook.rules.gpu.cuda_text import NVML_INIT, numbered
 DRIVER_LIBRARY = "{libcuda.so|libcuda.so.1|libnvidia-ml.so|libnvidia-ml.so.1}"
 
 SIGNATURES = [
+    Signature("driver-library-mismatch", "nvml error: driver/library version mismatch"),
     Signature(
         "driver-library-mismatch libcuda-driver-mismatch",
         "driver/library version mismatch",
@@ -28,10 +29,11 @@ SIGNATURES = [
         "NVIDIA kernel module missing",
         f"cat: /proc/driver/nvidia/version: {MISSING}",
         "Unable to load the kernel module nvidia.ko",
+        certain=False,
     ),
-    # nvidia-smi is there, so the container did get the driver's files.
+    # An image may have an nvidia-smi of its own.
     Signature(
-        "driver-library-not-found ldconfig-failed driver-files-in-image",
+        "driver-library-not-found gpu-not-passed ldconfig-failed driver-files-in-image",
         "couldn't find libnvidia-ml.so",
         weight=LIKELY,
     ),
@@ -48,7 +50,6 @@ SIGNATURES = [
         "{NVML_|NVML:}ERROR_LIBRARY_NOT_FOUND",
         "NVMLError_LibraryNotFound",
         "Could not find any nv {libraries|files} on this host",
-        "libcuda.so cannot found",
         "Cannot load libcuda.so.1",
         weight=LIKELY,
     ),
@@ -72,6 +73,7 @@ SIGNATURES = [
         "driver-files-in-image",
         f"{DRIVER_LIBRARY}{{|.#*}}: {{file too short|file not recognized: File truncated}}",
         "unable to make backup link of './usr/*{nvidia|cuda}*: Invalid cross-device link",
+        certain=False,
     ),
     # The mount points of another driver version, kept by an image that was built with GPUs.
     Signature(
@@ -86,6 +88,7 @@ SIGNATURES = [
         "cudaErrorStubLibrary",
         "stubs/{libcuda|libnvidia-ml}.so{|.1}: undefined symbol",
         "You should always run with libnvidia-ml.so that is installed with your",
+        certain=False,
     ),
     Signature(
         "libcuda-driver-mismatch driver-library-mismatch",
@@ -103,12 +106,13 @@ SIGNATURES = [
     ),
     Signature(
         "driver-too-old",
-        "NVIDIA driver on your system is too old",
         "compatibility mode is UNAVAILABLE",
         "Driver does not support the required nvenc API version",
         "minimum required Nvidia driver for nvenc is",
         "unsupported CUDA version: driver",
+        certain=False,
     ),
+    Signature("driver-too-old", "NVIDIA driver on your system is too old"),
     Signature(
         "driver-too-old gpu-not-passed",
         "driver version is insufficient",
@@ -138,6 +142,7 @@ SIGNATURES = [
         "fabric-manager-not-running",
         "system not yet initialized",
         unless=Clue("{sub|plugin|file|logging|event|type}system not yet initialized"),
+        certain=False,
     ),
     Signature(
         "fabric-manager-not-running",
@@ -146,6 +151,7 @@ SIGNATURES = [
         *numbered(802),
         "call to cuInit: UNKNOWN ERROR (802)",
         "fabric manager NVIDIA GPU driver interface version * match with driver version",
+        certain=False,
     ),
     Signature(
         "fabric-manager-not-running",
@@ -153,6 +159,7 @@ SIGNATURES = [
         "nvidia-fabricmanager.service{ failed|: Failed|: Control process exited}",
         # Its way of saying that the node has no NVSwitch.
         unless=Clue("NV_WARN_NOTHING_TO_DO"),
+        certain=False,
     ),
     Signature("fabric-manager-not-running", "Fabric State : In Progress", weight=WARNING),
 ]

@@ -22,12 +22,14 @@ _CDI = [
         f"fork/exec /{{usr|nix|opt|run}}/*{{nvidia-ctk|nvidia-cdi-hook}}: {MISSING}",
         "), host type mismatch (",
         "CDI device injection failed: failed to inject devices: failed to stat",
+        certain=False,
     ),
     # Unless it logs at the level debug, podman says no more than this of a spec that is too new.
     Signature("cdi-device-unresolvable cdi-spec-too-new", "unresolvable CDI device"),
     Signature(
         "cdi-device-unresolvable",
         "failed to discover GPU vendor from CDI: no known GPU vendor found",
+        certain=False,
     ),
     Signature(
         "cdi-spec-too-new cdi-device-unresolvable",
@@ -35,6 +37,7 @@ _CDI = [
         f"failed to parse CDI Spec **field {NEWER_FIELD} not found in type",
         "CDI Spec: invalid version {|v}#.#.#",
         weight=CERTAIN + NEXT_CAUSE,  # It explains the message above, wherever that stands.
+        certain=True,
     ),
     Signature(
         "cdi-spec-invalid cdi-device-unresolvable",
@@ -54,6 +57,7 @@ _CDI = [
         "could not select device driver cdi",
         "CDI is not enabled",
         "{invalid device|bad format for device|bad mode specified}~nvidia.com/gpu=",
+        certain=False,
     ),
 ]
 
@@ -73,6 +77,7 @@ _TOOLKIT = [
         "nvidia-ctk: command not found",
         "nvidia-container-{runtime|runtime-hook|toolkit|cli}: "
         f"{{executable file not found|command not found|{MISSING}}}",
+        certain=False,
     ),
     Signature(
         "gpu-delegate-failed rootless-needs-no-cgroups",

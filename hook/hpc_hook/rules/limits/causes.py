@@ -61,3 +61,8 @@ ROCE_GID_OUTSIDE_NETNS = Cause(
     "(user) use `--network=host`, or set NCCL_IB_GID_INDEX to an index that `show_gids` lists "
     "inside the container",
 )
+GPU_MEMORY_NOT_REGISTRABLE = Cause(
+    "gpu-memory-not-registrable",
+    "the RDMA adapter cannot reach GPU memory",
+    "(admin) run `modprobe nvidia-peermem`; (user) or set NCCL_NET_GDR_LEVEL=LOC, which is slower",
+)

@@ -23,10 +23,15 @@ _SHARES_MEMORY = Clue(
 SIGNATURES = [
     Signature(
         "shm-too-small",
-        "Error while creating shared memory segment",
         f"Call to {{posix_fallocate|fallocate}} failed : {NO_SPACE}",
-        f"{{shm_open failed|shared_memory.py|SharedMemory(|shared memory segment}}**{ANY_NO_SPACE}",
         f"{{/dev/shm/nccl|/dev/shm/ucx|/dev/shm/vader|/dev/shm/sm_|/dev/shm/torch}}~{ANY_NO_SPACE}",
+        f"unable to {{resize|write to}} file </torch_*: {NO_SPACE}",
+        f"{NO_SPACE}{{:|(28):}} {{/dev/shm|/psm_|/torch_}}",
+    ),
+    Signature(
+        "shm-too-small",
+        "Error while creating shared memory segment",
+        f"{{shm_open failed|shared_memory.py|SharedMemory(|shared memory segment}}**{ANY_NO_SPACE}",
         "failed to extend /dev/shm/",
         "{insufficient shared memory (shm)|Unexpected bus error encountered in worker}",
         "is killed by signal: Bus error",
@@ -34,12 +39,10 @@ SIGNATURES = [
         "unable to write to file </torch_",
         # posix_fallocate sets no errno, so the reason that follows may be any.
         "unable to allocate shared memory(shm) for file",
-        f"unable to resize file </torch_*: {NO_SPACE}",
         f"{{shared memory object|_share_fd_cpu_(|_share_fd_()|_new_using_fd}}**{NO_SPACE}",
         "Unable to initialize shared memory key * to requested size",
         "there is not enough space for /dev/shm/",
         "Not enough memory to write total of # bytes. Please check that /dev/shm",
-        f"{NO_SPACE}{{:|(28):}} {{/dev/shm|/psm_|/torch_}}",
         "Failed to increase the shared memory pool size",
         "{Insufficient|Not enough} {|free }{space|memory} {in|on} /dev/shm",
         "exceeds memory available in /dev/shm",
@@ -47,6 +50,7 @@ SIGNATURES = [
         "failed during shared memory initialization**No space left",
         "exceeds /dev/shm size",
         "exceeds the {available|capacity of} /dev/shm",
+        certain=False,
     ),
     Signature(
         "shm-too-small",

@@ -29,6 +29,7 @@ SIGNATURES = [
         f"Libfabric error: (-12) {NO_MEMORY}",
         "Failed to register mr [-12]",
         "DAPL startup: RLIMIT_MEMLOCK too small",
+        certain=False,
     ),
     Signature(
         "memlock-too-low",
@@ -39,6 +40,7 @@ SIGNATURES = [
         weight=LIKELY,
         unless=Clue(
             f"failed with error {_OTHER_REASON}",
+            "ERRNO: Bad address",
             f"{_BARE_PINNING_CALL} failed~{_OTHER_REASON}",
             f"{_BARE_PINNING_CALL} failed{{|,|:|(|with}} {{errno|error code}}",
         ),
@@ -47,6 +49,17 @@ SIGNATURES = [
         "memlock-too-low",
         f"failed an OFI Libfabric library call **{NO_MEMORY}",
         weight=LIKELY,
+    ),
+    Signature(
+        "gpu-memory-not-registrable",
+        "{ibv_reg_mr failed|ibv_reg_mr_iova2 failed|ibv_reg_mr(address}**Bad address",
+        "Couldn't allocate MR**Bad address",
+        weight=LIKELY,
+        beside=Clue(
+            "allocated GPU buffer address",
+            "via NET/*/GDRDMA",
+            "failed to register address * (cuda)",
+        ),
     ),
     Signature("memlock-too-low", "memlock (ulimit -l) must be big enough", weight=WARNING),
     Signature(
@@ -65,6 +78,11 @@ SIGNATURES = [
         "can't open UMAD port",
         "ibv_devinfo {|-l|-v}{Failed to open device|0 HCAs found}",
         "Couldn't get context for the device",
+        "NET/OFI {OFI |}fi_getinfo() call failed",
+        "NET/OFI {Couldn't|Could not} find any optimal provider",
+        "NET/OFI {No eligible providers were found|Unable to find a protocol that worked}",
+        "fi_getinfo: -61",
+        "EFA libfabric provider not detected",
         weight=LIKELY,
     ),
     Signature(
@@ -112,6 +130,7 @@ SIGNATURES = [
         "read failed in ncclIbRoceGetVersionNum",
         "ibv_create_ah(**) {|for *}failed: No such device",
         "rdma_resolve_addr{|()}{| failed}: No such device",
+        certain=False,
     ),
     Signature(
         "roce-gid-outside-netns",

@@ -76,3 +76,18 @@ SLURM_PMIX_UNUSABLE = Cause(
     "(admin) install Slurm's PMIx plugin and the libpmix that it was built for; some builds open "
     "libpmix.so, which is in the development package",
 )
+MPIRUN_NEEDS_SSH = Cause(
+    "mpirun-needs-ssh",
+    "the image has no ssh, which Open MPI 4 looks for even on one node",
+    "(user) install openssh-client in the image; on one node, set OMPI_MCA_plm_rsh_agent=sh",
+)
+MPIRUN_AS_ROOT = Cause(
+    "mpirun-as-root",
+    "mpirun refuses to run as root, which the user is in this container",
+    "(user) set OMPI_ALLOW_RUN_AS_ROOT=1 and OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
+)
+MPIRUN_LACKS_SLOTS = Cause(
+    "mpirun-lacks-slots",
+    "mpirun sees fewer slots than the ranks that it is to start",
+    "(user) ask Slurm for as many tasks as ranks, or add `--oversubscribe` to mpirun",
+)

@@ -5,6 +5,7 @@ from hpc_hook.diagnosis.ordinary import CRASHES
 from hpc_hook.diagnosis.signature import LAST_RESORT, LIKELY, WARNING, Clue, Signature
 
 PMIX_ERROR = "PMIX ERROR: {|PMIX_ERR_|PMIX_}"
+_NO_LOCK = "{gds_ds12|gds_ds21}_{lock_pthread|lock_fcntl|lock}.c at line"
 
 SIGNATURES = [
     Signature(
@@ -16,10 +17,10 @@ SIGNATURES = [
     Signature(
         "pmix-server-unreachable pmix-uid-mismatch",
         "OPAL ERROR: Unreachable in file *{client|pmix}",
-        f"{PMIX_ERROR}{{UNREACH|PMIX TEMPORARILY UNAVAILABLE}}",
         "PMIx_Init {failed|returned}{|:| for the following reason:} {-25|PMIX_ERR_UNREACH|UNREACH}",
         "{init pmix|pmix init} failed --> Returned value Unreachable",
         weight=LIKELY,
+        aftermath=True,
     ),
     Signature(
         "pmix-server-unreachable pmix-uid-mismatch pmix-version-mismatch",
@@ -36,10 +37,20 @@ SIGNATURES = [
         "{PMI_Init|PMI2_Init|PMI2_Job_GetId|PMI_KVS_Get|PMI_KVS_Put|PMI_Get_appnum} returned",
         "mpi/pmi2: {invalid PMI1 init command|request not begin with|value not properly}",
         "PMI is not initialized",
+        "unsupported PMI version PMIx",
         "getting local rank failed",
         "{local peers|node rank} --> Returned Not found",
         "{ptl_base_connect|ptl:base:connect}~{failed|timeout}",
         weight=LIKELY - 5,
+        aftermath=True,
+    ),
+    Signature(
+        "pmix-server-unreachable pmix-uid-mismatch",
+        f"{PMIX_ERROR}{{UNREACH|PMIX TEMPORARILY UNAVAILABLE}}",
+        weight=LIKELY,
+        aftermath=True,
+        # The server says this of every rank that has gone.
+        unless=Clue("UNREACHABLE in file *server/pmix_server.c"),
     ),
     # Intel MPI then runs each rank as a job of its own.
     Signature("pmix-server-unreachable", "MPI startup(): PMI server not found", weight=WARNING),
@@ -57,24 +68,27 @@ SIGNATURES = [
             "function was called {before|after} MPI_",
         ),
     ),
+    # PMIx goes on with another component after these two, and the job usually passes.
+    Signature("pmix-gds-shared-memory", _NO_LOCK, weight=WARNING),
+    Signature("pmix-psec-munge-missing", "Framework: psec", "Component: munge", weight=WARNING),
     Signature(
         "pmix-psec-munge-missing",
-        "Framework: psec",
-        "Component: munge",
         "pmix_psec_base_{open|select} failed",
         "munge failed to {create|unmunge} credential",
         "{psec_munge.c|psec_base_select.c} at line",
         "unable to open mca_psec_munge",
+        certain=False,
     ),
     Signature(
         "pmix-gds-shared-memory",
         "{gds_dstore|dstore_base|dstore_segment|pmix_esh}.c at line",
         "{gds_shmem|gds_shmem2}{|_fetch|_store|_utils}.c at line",
         "{pmix_shmem|pshmem_mmap}.c at line",
-        "{gds_ds12|gds_ds21}_{lock_pthread|lock_fcntl|lock|base}.c at line",
+        "{gds_ds12|gds_ds21}_base.c at line",
         "Framework: gds",
         "pmix_gds_base_{open|select} failed",
         "gds/shmem{|2} component attempted to attach",
+        certain=False,
     ),
     Signature(
         "pmix-gds-shared-memory pmix-version-mismatch",
@@ -96,6 +110,7 @@ SIGNATURES = [
         "{Directory:|Cannot create directory|not enough space for|Name of file:} /*spmix_appdir",
         f"spmix_appdir_*: {{{MISSING}|permission denied|read-only file system}}",
         f"spmix_appdir_* Error: {REFUSED}",
+        certain=False,
     ),
     Signature(
         "pmix-appdir-unusable",
@@ -113,7 +128,11 @@ SIGNATURES = [
         # fd=-1 is another matter: the rank was given no descriptor at all.
         "{PMIU_write|PMIU_writeline|write_line} error; fd=#**Bad file descriptor",
         "Unable to write to PMI_fd",
+        aftermath=True,
     ),
+    Signature("mpirun-needs-ssh", "MCA parameter plm_rsh_agent was set to a path"),
+    Signature("mpirun-as-root", "has detected an attempt to run as root"),
+    Signature("mpirun-lacks-slots", "There are not enough slots available in the system"),
 ]
 
 CLUES = [
@@ -124,5 +143,7 @@ CLUES = [
         "{exec|run|shell} --fakeroot",
         shifts={"pmix-uid-mismatch": 15},
     ),
+    # The rank had the server's variables and tried its store, so it is the server that refused.
+    Clue(_NO_LOCK, shifts={"pmix-uid-mismatch": 15}),
     Clue("--userns=keep-id", "--no-container-remap-root", shifts={"pmix-uid-mismatch": -30}),
 ]

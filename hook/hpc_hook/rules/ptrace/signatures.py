@@ -10,12 +10,16 @@ SIGNATURES = [
         f"pidfd_getfd~{ANY_NOT_PERMITTED}",
         f"pidfd_getfd{{(|failed}}**{ANY_NOT_PERMITTED}",
         "pidfd_getfd~permission denied",
+    ),
+    # So does a kernel that lacks the calls.
+    Signature(
+        "pidfd-getfd-denied",
         "does not support the pidfd_{getfd|open} syscall",
         "pidfd_{getfd|open}: function not implemented",
+        certain=False,
     ),
     Signature(
         "cma-denied ranks-in-separate-userns",
-        "{Read|Wrote} -1, expected *, errno = {1|13|38}",
         f"process_vm_{{readv|writev}}**{ANY_NOT_PERMITTED}",
         "process_vm_{readv|writev}**{permission denied|function not implemented}",
         "cma_copy():# <warn> CMA error 1",
@@ -30,18 +34,28 @@ SIGNATURES = [
         "disabled because of ptrace protection",
         weight=WARNING,
     ),
+    # Open MPI then copies the message another way.
+    Signature(
+        "cma-denied ranks-in-separate-userns",
+        "{Read|Wrote} -1, expected *, errno = {1|13|38}",
+        weight=WARNING,
+    ),
     # Intel MPI gives no reason, and a bad buffer fails the same assertion.
     Signature("cma-denied ranks-in-separate-userns", "cma_read_nbytes == size", weight=LIKELY),
-    Signature("ranks-in-separate-userns", "not available due to different user namespaces"),
+    Signature(
+        "ranks-in-separate-userns", "not available due to different user namespaces", weight=WARNING
+    ),
     Signature(
         "ranks-in-separate-userns",
         f"open(file_name=/proc/#/fd/*) failed: {REFUSED}",
         "Error returned from open in attach. Permission denied",
+        certain=False,
     ),
     Signature(
         "ranks-in-separate-userns ranks-in-separate-pid-namespaces",
         f"open(file_name=/proc/#/fd/*) failed: {MISSING}",
         f"Error returned from open in attach. {MISSING}",
+        aftermath=True,
     ),
     Signature(
         "ranks-in-separate-userns ranks-in-separate-pid-namespaces",
@@ -49,6 +63,7 @@ SIGNATURES = [
         "failed to connect to remote peer with mm",
         "ucp_ep_create(proc=#) failed: Shared memory error",
         weight=LIKELY,
+        aftermath=True,
     ),
     Signature(
         "ranks-in-separate-userns",
@@ -59,6 +74,7 @@ SIGNATURES = [
         "ranks-in-separate-pid-namespaces cma-denied",
         "{Read|Wrote} -1, expected *, errno = 3",
         weight=WARNING,
+        aftermath=True,
     ),
 ]
 

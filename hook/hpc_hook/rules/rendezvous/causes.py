@@ -24,7 +24,7 @@ WRONG_SOCKET_INTERFACE = Cause(
     "wrong-socket-interface",
     "the job uses a network interface that does not lead to its peers",
     "(user) set NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME to the cluster's interface, as `ip -br "
-    "addr` names it in the container",
+    "addr` names it in the container, and for Open MPI OMPI_MCA_btl_tcp_if_include",
 )
 MPI_DIALS_BRIDGE = Cause(
     "mpi-dials-bridge",

@@ -1,7 +1,7 @@
 """Finding rank 0 and resolving names: c10d, torchrun, Gloo and MPI's launchers."""
 
 from hpc_hook.diagnosis.ordinary import CRASHES, RANK_DIED
-from hpc_hook.diagnosis.signature import LIKELY, SYMPTOM, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import LIKELY, WARNING, Clue, Signature
 
 # The default pools of Docker and podman. Sites use the rest of 172.16/12 for real networks.
 BRIDGE = "{172.17.|172.18.0.|172.19.0.|10.88.0.|10.89.0.}"
@@ -34,6 +34,7 @@ _STORE = [
         "connect() timed out. Original timeout was",
         weight=LIKELY,
         unless=RANK_DIED,
+        aftermath=True,
     ),
     Signature(
         "rendezvous-address-unreachable rendezvous-server-never-started",
@@ -61,7 +62,7 @@ _STORE = [
         weight=LIKELY + 15,
         unless=RANK_DIED,
     ),
-    Signature("hostname-loopback", *_no_store_at("127.0.1.1")),
+    Signature("hostname-loopback", *_no_store_at("127.0.1.1"), certain=False),
     Signature(
         "rendezvous-address-unreachable",
         "client socket has failed to connect to **(errno: {113|110} -",
@@ -72,9 +73,7 @@ _STORE = [
         "master-port-in-use",
         f"server socket has failed to {{listen|bind}} **{IN_USE}",
         "{RuntimeError|DistNetworkError|DistStoreError}: Address already in use",
-        "Call to bind failed : Address already in use",
         "name: EADDRINUSE, message:",
-        "(errno: 98 - Address already in use)",
         "{nccl_port|port_base|dist_init_port} is used by a process already",
         "distributed communication on port #, but another process",
         f"gloo/transport/tcp/~bind~{IN_USE}",
@@ -83,6 +82,8 @@ _STORE = [
     Signature(
         "master-port-in-use rendezvous-address-unreachable",
         "server socket has failed to listen on any local network address",
+        "Call to bind failed : Address already in use",
+        "(errno: 98 - Address already in use)",
         weight=LIKELY,
     ),
 ]
@@ -96,6 +97,7 @@ _NAMES = [
         f"gethostbyname(**gaierror: [Errno {{-|}}#] {UNRESOLVED}",
         "{gethostbyname failed,|unable to get host address for}",
         "Call to getaddrinfo failed :",
+        certain=False,
     ),
     Signature(
         "hostname-unresolvable",
@@ -126,7 +128,8 @@ _NAMES = [
     Signature(
         "hostname-unresolvable",
         "Unable to resolve hostname to a (local) address",
-        weight=SYMPTOM,
+        weight=LIKELY - 10,
+        beside=Clue("connectFullMesh failed", *NO_STORE),
     ),
 ]
 
@@ -136,5 +139,9 @@ CLUES = [
     # vLLM ended one engine's workers, so the ranks that wait belong to a second engine.
     Clue("Terminating local vLLM worker processes", shifts={"rendezvous-server-never-started": 40}),
     Clue(*NO_STORE, "connectFullMesh failed", shifts={"hostname-unresolvable": 40}),
-    Clue("Using the loopback address as fallback", shifts={"hostname-loopback": 20}),
+    # Gloo's loopback address then comes from a name that did not resolve.
+    Clue(
+        "Using the loopback address as fallback",
+        shifts={"hostname-loopback": 20, "hostname-unresolvable": 35},
+    ),
 ]

@@ -40,12 +40,17 @@ SIGNATURES = [
         "WARN Socket creation failed : Address family not supported",
         "is neither AF_INET(2) nor AF_INET6",
         "ss1.ss_family == ss2.ss_family",
-        "received unexpected process identifier",
         "None of the TCP networks specified to be included for out-of-band",
         "Open MPI detected an inbound MPI TCP connection request from a peer",
         "invalid value was given for {btl|oob}_tcp_if_{include|exclude}",
         "unable to find a set of common task-to-task communication interfaces",
         "Every node should have a unique IP address",
+        certain=False,
+    ),
+    Signature(
+        "wrong-socket-interface mpi-dials-bridge",
+        "received unexpected process identifier",
+        "Open MPI accepted a TCP connection from what appears to be",
     ),
     Signature(
         "wrong-socket-interface bridge-address-advertised",
@@ -82,18 +87,21 @@ SIGNATURES = [
         "does not know how to route a message to the specified daemon",
         weight=LIKELY + 5,
         unless=RANK_DIED,
+        aftermath=True,
     ),
     Signature(
         "hostname-loopback wrong-socket-interface",
         "connectFullMesh failed",
         weight=LIKELY,
         unless=RANK_DIED,
+        aftermath=True,
     ),
     Signature(
         "hostname-loopback wrong-socket-interface",
         *_no_peer_at(LOOPBACK),
         "connect [127.0.1.1]:",
         unless=RANK_DIED,
+        aftermath=True,
     ),
     Signature(
         "bridge-address-advertised wrong-socket-interface", *_no_peer_at(BRIDGE), unless=RANK_DIED

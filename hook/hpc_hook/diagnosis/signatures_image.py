@@ -1,0 +1,149 @@
+"""Pulling, importing and unpacking an image."""
+
+from hpc_hook.diagnosis.errno_text import MISSING, NO_SPACE, REFUSED
+from hpc_hook.diagnosis.signature import LAST_RESORT, LIKELY, WARNING, Clue, Signature
+
+_FULL = f"{{{NO_SPACE}|disk quota exceeded}}"
+_NO_WAY = (
+    "{dial tcp|x509: certificate|tls: failed to verify|TLS handshake timeout|proxyconnect tcp"
+    "|server gave HTTP response to HTTPS client|request canceled while waiting for connection}"
+)
+# curl and tar fail in the same words in a job's own script.
+_IMPORTING = Clue(
+    "Querying registry for permission grant",
+    "failed to import docker image",
+    "pyxis: importing docker image",
+    "[INFO] {Extracting image|Fetching image|Creating squashfs|Extracting squashfs}",
+    "failed to create container filesystem",
+)
+
+_ENROOT = [
+    Signature(
+        "enroot-import-failed",
+        "failed to create {|opaque }ovlfs whiteout",
+        "enroot-{aufs2ovlfs|mksquashovlfs}: {failed to|command not found|permission denied}",
+    ),
+    Signature(
+        "enroot-import-failed",
+        "Could not {process JSON input|parse authentication realm|retrieve digest from}",
+        "Unsupported authentication method",
+        "[ERROR] URL http**returned error code: {400|500|502|503}",
+        weight=LIKELY,
+    ),
+    Signature(
+        "enroot-import-failed",
+        "failed to import docker image",
+        "pyxis: importer * failed with exit code",
+        weight=LAST_RESORT,
+    ),
+    Signature(
+        "registry-denied enroot-import-failed image-not-found",
+        "returned error code: {401|403|429}",
+        beside=Clue("[ERROR] URL http"),
+    ),
+    Signature(
+        "image-not-found enroot-import-failed",
+        "[ERROR] URL http**returned error code: 404",
+        "[ERROR] Invalid image reference:",
+    ),
+    Signature(
+        "registry-unreachable enroot-import-failed",
+        "curl: ({5|6|7|28|35|56|60|77}) {Could|Failed|Connection|SSL|OpenSSL|Recv|error|Operation}",
+        weight=LIKELY,
+        beside=_IMPORTING,
+    ),
+    Signature(
+        "image-storage-full enroot-import-failed",
+        f"Cannot {{write|mkdir|open}}: {_FULL}",
+        f"failed because {_FULL}",
+        "curl: (23) Fail{ed|ure} writing",
+        weight=LIKELY + 10,
+        beside=_IMPORTING,
+    ),
+    Signature(
+        "enroot-import-failed",
+        f"Cannot {{mknod|open|mkdir|hard link to *|create symlink to *}}: {REFUSED}",
+        "parallel: This job failed",
+        weight=LIKELY - 15,
+        beside=_IMPORTING,
+    ),
+    Signature(
+        "image-not-found",
+        "[ERROR] No such file or directory: *{.sqsh|.squashfs|/enroot}",
+        "does not exist, and --container-image is not set",
+        weight=LIKELY,
+    ),
+    Signature(
+        "image-damaged",
+        "[ERROR] Invalid image format:",
+        "Can't find a {|valid }SQUASHFS superblock",
+        "Filesystem uses * compression, this is unsupported",
+        "Squashfs image uses * compression, this version supports only",
+        "image format not recognized",
+        weight=LIKELY,
+    ),
+]
+
+_OTHERS = [
+    Signature(
+        "image-not-found",
+        ": image not known",
+        "Error response from daemon: No such image:",
+        "manifest unknown",
+        "did not resolve to an alias and no unqualified-search registries",
+        "short-name resolution enforced but cannot prompt",
+        "invalid reference format",
+        f"could not open image *: failed to retrieve path for *: lstat *: {MISSING}",
+        weight=LIKELY,
+    ),
+    Signature(
+        "registry-denied image-not-found",
+        "pull access denied",
+        "requested access to the resource is denied",
+        "unauthorized: {authentication required|incorrect username}",
+        "unable to retrieve auth token: invalid username/password",
+        "toomanyrequests:",
+        "no basic auth credentials",
+        weight=LIKELY,
+    ),
+    Signature(
+        "registry-unreachable",
+        f"pinging {{container|docker}} registry **{_NO_WAY}",
+        f"Error response from daemon: {{Get|Head}} http**{_NO_WAY}",
+        f"failed to {{do request|resolve reference}}**{_NO_WAY}",
+        weight=LIKELY,
+    ),
+    Signature(
+        "image-wrong-architecture",
+        "no matching manifest for linux/",
+        "no image found in {manifest list|image index} for architecture",
+        "the image's architecture (*) could not run on the host",
+    ),
+    Signature(
+        "image-wrong-architecture",
+        "does not match the {detected host|expected} platform",
+        weight=WARNING,
+    ),
+    Signature(
+        "image-storage-full",
+        f"{{failed to register layer|processing tar file|storing blob to file}}**{_FULL}",
+        f"{{failed to extract layer|while unpacking|error unpacking rootfs}}**{_FULL}",
+        f"{{writing blob:|while creating squashfs|while building SIF from layers}}**{_FULL}",
+    ),
+    Signature(
+        "image-storage-unsuitable",
+        "is not supported over {nfs|lustre|gpfs|overlayfs|zfs|ecryptfs|aufs|extfs|xfs|network}",
+        "backing file system is unsupported for this graph driver",
+        "kernel does not support overlay fs",
+        "{processing tar file|ApplyLayer exit status}**lsetxattr *: operation not supported",
+        "{processing tar file|ApplyLayer exit status}**{lchown|open} /*: " + REFUSED,
+        weight=LIKELY,
+    ),
+    Signature(
+        "image-storage-unsuitable", "Network file system detected as backing store", weight=WARNING
+    ),
+]
+
+SIGNATURES = [*_ENROOT, *_OTHERS]
+
+CLUES: list[Clue] = []

@@ -1,0 +1,89 @@
+"""What ROCm, CUDA programs and communication libraries say of the GPUs that they were given."""
+
+from hpc_hook.diagnosis.errno_text import ANY_DENIED, ANY_MISSING, ANY_NOT_PERMITTED
+from hpc_hook.diagnosis.signature import LIKELY, Clue, Signature
+
+_AMD = [
+    Signature(
+        "device-group-missing device-permissions",
+        f"open /dev/{{kfd|dri/renderD#}}{{| read-write}}: {ANY_DENIED}",
+        "is not member of {video|render} group",
+        weight=LIKELY + 20,
+    ),
+    Signature(
+        "gpu-not-passed amd-driver-not-loaded",
+        f"open /dev/kfd{{| read-write}}: {ANY_MISSING}",
+        f"open /dev/kfd{{| read-write}}: {ANY_NOT_PERMITTED}",
+        weight=LIKELY + 10,
+    ),
+    Signature(
+        "amd-driver-not-loaded gpu-not-passed",
+        f"{{custom device|Error: stat}} /dev/kfd: {ANY_MISSING}",
+        "Driver not initialized (amdgpu not found in modules)",
+        weight=LIKELY,
+    ),
+    Signature(
+        "amd-driver-not-loaded gpu-not-passed",
+        "ROCk module is NOT loaded",
+        weight=LIKELY,
+        # Old releases ask lsmod, which few images have.
+        unless=Clue("lsmod: not found"),
+    ),
+    Signature(
+        "gpu-not-passed device-group-missing amd-driver-not-loaded",
+        "no ROCm-capable device is detected",
+        "No HIP GPUs are available",
+        "{hipErrorNoDevice|HIP_ERROR_NoDevice}",
+        "Could not initialize Tensile host: No devices found",
+        weight=LIKELY,
+    ),
+    Signature(
+        "device-group-missing gpu-not-passed",
+        "{hsa api call failure|hsa_init failed}**{HSA_STATUS_ERROR_OUT_OF_RESOURCES|4104|1008}",
+        weight=LIKELY,
+    ),
+]
+
+SIGNATURES = [
+    *_AMD,
+    Signature(
+        "gpu-architecture-unsupported",
+        "no kernel image is available for execution",
+        "hipErrorNoBinaryForGpu: {Unable|Coudn't}",
+        "{HIP error|CUDA error|ROCm error}: invalid device function",
+        "rocBLAS error: Cannot read *TensileLibrary",
+        "is not compatible with the current PyTorch installation",
+        weight=LIKELY,
+    ),
+    Signature(
+        "driver-capability-missing",
+        "Cannot load {libnvcuvid|libnvidia-encode}.so",
+        "{libnvcuvid|libnvidia-encode|libnvoptix|libEGL_nvidia|libGLX_nvidia}.so.#: cannot open",
+        "{ERROR_INCOMPATIBLE_DRIVER|ErrorIncompatibleDriver}",
+        "OPTIX_ERROR_LIBRARY_NOT_FOUND",
+        weight=LIKELY,
+    ),
+    Signature(
+        "driver-library-not-in-cache driver-library-not-found gpu-not-passed",
+        "libcuda.so cannot found",
+        "cannot find -lcuda:",
+        weight=LIKELY,
+    ),
+    Signature(
+        "imex-channel-missing",
+        "cuMemCreate~{operation not permitted|CUDA_ERROR_NOT_PERMITTED}",
+        "MNNVL{| (cliqueSize #)} is available but not {working|supported} on this system",
+        weight=LIKELY,
+    ),
+    Signature(
+        "gpu-peers-hidden ranks-in-separate-pid-namespaces",
+        "{cuIpcOpenMemHandle|cudaIpcOpenMemHandle|hipIpcOpenMemHandle}~invalid",
+        "call to cuIpcOpenMemHandle failed",
+        "failed to open CUDA IPC handle",
+        "nvmlDeviceGetHandleByPciBusId() failed: Not Found",
+        "transport/p2p.cc:# NCCL WARN Cuda failure {101|invalid device ordinal}",
+        weight=LIKELY,
+    ),
+]
+
+CLUES: list[Clue] = []
