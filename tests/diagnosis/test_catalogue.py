@@ -4,7 +4,13 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from hpc_hook.diagnosis.catalogue import cause_modules, causes_by_family, causes_by_id, meanings
+from hpc_hook.diagnosis.catalogue import (
+    cause_modules,
+    causes_by_family,
+    causes_by_id,
+    checks,
+    meanings,
+)
 from hpc_hook.diagnosis.index import KEY
 from hpc_hook.diagnosis.phrases import phrases_of
 from hpc_hook.findings import Cause
@@ -39,6 +45,12 @@ def test_every_remedy_says_who_can_act():
 
 def test_signatures_name_known_causes():
     assert {id for signature in SIGNATURES for id in signature.causes} <= set(causes_by_id())
+
+
+def test_every_cause_that_a_log_only_suggests_has_its_check():
+    suggested = {id for each in SIGNATURES for id in each.causes[int(each.certain) :]}
+    assert suggested - set(checks()) == set()
+    assert set(checks()) <= set(causes_by_id())
 
 
 def test_clues_shift_only_causes_that_a_signature_can_bring_up():

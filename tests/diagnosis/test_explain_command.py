@@ -21,10 +21,11 @@ def explain(tmp_path):
 def test_a_cause_is_printed_with_its_place_and_remedy(explain, tmp_path):
     (tmp_path / "job.log").write_bytes(FAILURE)
     status, output, _ = explain("job.log")
-    head, evidence, remedy = output.splitlines()
+    head, evidence, confidence, remedy = output.splitlines()
     assert status == 0
     assert head.endswith("[pidfd-getfd-denied]")
     assert "job.log:2: RuntimeError: pidfd_getfd" in evidence
+    assert confidence.startswith("  certain: ")
     assert "(user)" in remedy
 
 

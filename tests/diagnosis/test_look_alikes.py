@@ -26,7 +26,7 @@ PAIRS = [
     (
         "shm-too-small",
         "unable to open shared memory object </torch_1_2>: No space left on device (28)",
-        "unable to open shared memory object </torch_1_2>: Too many open files (24)",
+        "unable to open shared memory object </torch_1_2>: Invalid argument (22)",
     ),
     ("memlock-too-low", "ibv_reg_mr() failed", "ibv_reg_mr() failed: Invalid argument"),
     (

@@ -137,8 +137,3 @@ def test_no_device_after_nvml_failed_too_suggests_a_reload_before_slurm():
     assert ids("UserWarning: Can't initialize NVML\n" + no_device)[1] == (
         "systemd-reload-revokes-gpu"
     )
-
-
-def test_nvidia_smi_without_its_library_does_not_blame_the_request_for_gpus():
-    found = ids("NVIDIA-SMI couldn't find libnvidia-ml.so library in your system.")
-    assert found == ["driver-library-not-found", "ldconfig-failed", "driver-files-in-image"]

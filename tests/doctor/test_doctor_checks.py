@@ -54,6 +54,7 @@ HEALTHY = {
 FULL = {"driver.smi": {"version": None, "bar1": {"/dev/nvidia0": {"total": 256, "used": 255}}}}
 NO_DRIVER = {"nvidia.driver_version": None, "nvidia.gpus": []}
 LEAK = {"pid": 7, "name": "python", "nodes": ["/dev/nvidia0"]}
+CLOSED = {"key": "ENROOT_DATA_PATH", "path": "/raid/$USER", "parent": "/raid"}
 APPARMOR = "kernel.apparmor_restrict_unprivileged_userns"
 MISMATCH = "Failed to initialize NVML: Driver/library version mismatch"
 
@@ -95,6 +96,11 @@ FAULTS = [
     ("yama", "yama-forbids-ptrace", {"yama.scope": 3}),
     ("user-namespaces", "userns-denied", {"system.user_namespaces": {"user.max": False}}),
     ("user-namespaces", "userns-denied", {"system.user_namespaces": {APPARMOR: True}}),
+    ("enroot-folders", "enroot-path-unwritable", {"account.closed_enroot_folders": [CLOSED]}),
+    ("runtime-folder", "runtime-dir-missing", {"account.missing_runtime_folder": "/run/user/UID"}),
+    ("subordinate-ids", "subuid-missing", {"account.without_subordinate_ids": ["/etc/subuid"]}),
+    ("subordinate-ids", "newuidmap-unprivileged", {"account.id_mappers": {"newuidmap": "missing"}}),
+    ("toolkit", "driver-root-missing", {"toolkit.config": {"nvidia-container-cli.root": "/gone"}}),
     ("hidepid", "proc-hidepid", {"procfs.hidepid": "invisible"}),
     ("selinux", "selinux-label-confines", {"selinux.boolean": {}}),
     ("memlock", "memlock-too-low", {"system.memlock": {"this process": None, "slurmd": 65536}}),
@@ -126,6 +132,23 @@ def test_each_fault_is_named(name, cause, changes):
     verdict = CHECKS[name](node(changes))
     assert (verdict.status, [finding.id for finding in verdict.findings]) == ("failed", [cause])
     assert verdict.findings[0].evidence
+
+
+@pytest.mark.parametrize(
+    ("version", "engines", "severities"),
+    [
+        ("1.17.7", ["enroot"], ["error"]),
+        ("1.17.7", ["docker"], []),
+        ("1.17.8", ["enroot"], []),
+        ("1.17.0", ["podman"], ["warning"]),
+    ],
+)
+def test_a_release_counts_as_broken_only_beside_its_engine(version, engines, severities):
+    installed = {name: ACTIVE[name] for name in engines}
+    verdict = CHECKS["toolkit"](
+        node({"driver.cli_version": version, "installation.engines": installed})
+    )
+    assert [f.severity for f in verdict.findings if f.id == "toolkit-release-broken"] == severities
 
 
 def test_no_check_lacks_a_faulty_node_and_no_fact_is_made_up():

@@ -36,7 +36,7 @@ def corroborate(findings: Sequence[Finding], reports: Iterable[dict[str, Any]]) 
         for finding in findings
         if finding.confidence == "certain" or finding.id not in dropped
     ]
-    kept.sort(key=lambda finding: finding.confidence != "certain")
+    kept.sort(key=lambda finding: (finding.severity == "warning", finding.confidence != "certain"))
     if kept and kept[0].severity == "info":
         kept[0].severity = findings[0].severity  # It was an alternative, and is now the likeliest.
     return kept
@@ -59,6 +59,5 @@ def _verdicts(report: dict[str, Any]) -> tuple[set[str], set[str]]:
 
 def _confirmed(finding: Finding) -> Finding:
     sure = copy.copy(finding)
-    if sure.severity != "warning":
-        sure.confidence, sure.check = "certain", ""
+    sure.confidence, sure.check = "certain", ""
     return sure

@@ -56,12 +56,17 @@ _COMMAND = [
         f"container process{{:|caused|caused:}} exec: *: stat *: {MISSING}",
         f"exec user process caused{{|:}} {MISSING}",
         f"exec container process (missing dynamic library?) *: {MISSING}",
-        f"exec /{{usr/|bin/sh|bin/ba|opt/|app/|entrypoint|docker-entrypoint|workspace}}*: {MISSING}",
         f"enroot-switchroot: failed to execute: *: {MISSING}",
         "/etc/rc: {exec: line #|line #: exec}: *: not found",
         "bad interpreter: No such file",
         "unable to find the specified executable file",
         weight=_GENERAL,
+    ),
+    Signature(
+        "command-not-in-image",
+        f"exec /*: {MISSING}",
+        weight=_GENERAL,
+        unless=Clue(f"/usr/libexec/*: {MISSING}", f"fork/exec /{{usr|proc|opt|run}}*: {MISSING}"),
     ),
     Signature(
         "command-not-executable",

@@ -24,7 +24,8 @@ LINE_PREFIX = re.compile(
 )
 # What the hook repaired or only noted did not fail the job, whatever its evidence quotes.
 HOOK_REMARK = re.compile(
-    rb"hpc-hook: (?:repaired|info): [^\n\]]{0,300}(?:\](?:\n(?:  evidence:|  remedy:|  possible:| {12}).*)*)?"
+    rb"hpc-hook: (?:repaired|info): [^\n\]]{0,300}"
+    rb"(?:\](?:\n(?:  evidence:|  remedy:|  possible:| {12}).*)*)?"
 )
 # The settings that a remedy names are not the job's.
 HOOK_REMEDY = re.compile(rb"  (?:remedy:   \((?:admin|user)\)|possible:) .{0,400}")

@@ -9,8 +9,8 @@ from functools import partial
 from hpc_hook import rules
 from hpc_hook.base.errors import InputError
 from hpc_hook.diagnosis.verdict import Verdict, unchecked
+from hpc_hook.doctor import account_checks, hook_checks, node_checks, toolkit_checks
 from hpc_hook.doctor import facts as installation
-from hpc_hook.doctor import hook_checks, node_checks, toolkit_checks
 from hpc_hook.findings import Finding, most_severe_first
 from hpc_hook.host import Host, toolkit
 from hpc_hook.install import ENGINES
@@ -21,6 +21,7 @@ CHECKS: dict[str, Callable[[Host], Verdict]] = {
     "toolkit": toolkit_checks.nvidia_toolkit,
     "cdi": toolkit_checks.cdi_specs,
     "user-namespaces": node_checks.user_namespaces,
+    **account_checks.CHECKS,
     "selinux": node_checks.selinux_labels,
     "config": hook_checks.config,
     **{name: partial(hook_checks.engine, name) for name in ENGINES},

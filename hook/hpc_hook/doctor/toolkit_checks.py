@@ -11,13 +11,18 @@ from hpc_hook.findings import Finding
 from hpc_hook.host import Host, nvidia, toolkit
 from hpc_hook.host.nvidia import has_driver
 from hpc_hook.rules.gpu import facts as driver
-from hpc_hook.rules.gpu.causes_driver import TOOLKIT_MISSING, TOOLKIT_VULNERABLE
+from hpc_hook.rules.gpu.causes_driver import (
+    DRIVER_ROOT_MISSING,
+    TOOLKIT_MISSING,
+    TOOLKIT_RELEASE_BROKEN,
+    TOOLKIT_VULNERABLE,
+)
 from hpc_hook.rules.gpu.cdi import facts as cdi
 from hpc_hook.rules.gpu.cdi import freshness
 from hpc_hook.rules.gpu.cdi.causes import CDI_SPEC_INVALID, CDI_SPEC_STALE
 from hpc_hook.rules.gpu.cdi.registry import Registry, shortlist
 from hpc_hook.rules.gpu.delegate import is_nvidia_gpu
-from hpc_hook.rules.gpu.toolkit_faults import config_faults
+from hpc_hook.rules.gpu.toolkit_faults import BROKEN_RELEASES, config_faults, missing_driver_root
 
 # Each with the last release that has it.
 CVES = {
@@ -38,8 +43,13 @@ def nvidia_toolkit(host: Host) -> Verdict:
     both = {"nvidia-ctk": driver.toolkit_version(host), toolkit.CLI: driver.cli_version(host)}
     tools = {name: version for name, version in both.items() if version}
     findings = config_faults(host)
+    if evidence := missing_driver_root(host):
+        # enroot's hook does not read config.toml.
+        is_used = has_driver(host) and set(installation.engines(host)) != {"enroot"}
+        findings.append(DRIVER_ROOT_MISSING.finding("error" if is_used else "warning", evidence))
     if flaws := list(_flaws(tools)):
         findings.append(TOOLKIT_VULNERABLE.finding("warning", *flaws))
+    findings += _broken_release(host)
     if _lacks_delegate(host):
         evidence = f"there is neither {toolkit.CLI} nor a CDI spec for the GPUs"
         findings.append(TOOLKIT_MISSING.finding("warning", evidence))
@@ -49,6 +59,14 @@ def nvidia_toolkit(host: Host) -> Verdict:
     if "unknown" in tools.values():
         return unchecked(f"a tool does not tell its version: {listed}")
     return passed(listed) if tools else not_applicable("not installed")
+
+
+def _broken_release(host: Host) -> Iterator[Finding]:
+    version = driver.cli_version(host) or driver.toolkit_version(host)
+    engines, breaks_all, how = BROKEN_RELEASES.get(toolkit.release(version), (set(), False, ""))
+    if hit := sorted(engines.intersection(installation.engines(host))):
+        evidence = f"release {version} {how}, and the node has {', '.join(hit)}"
+        yield TOOLKIT_RELEASE_BROKEN.finding("error" if breaks_all else "warning", evidence)
 
 
 def _flaws(tools: dict[str, str]) -> Iterator[str]:

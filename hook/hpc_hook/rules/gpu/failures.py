@@ -12,6 +12,7 @@ from hpc_hook.host import Host, nvidia, procfs, toolkit
 from hpc_hook.linux.programs import Outcome
 from hpc_hook.rules.gpu.causes import GPU_DELEGATE_TIMEOUT
 from hpc_hook.rules.gpu.causes_cli import GPU_DELEGATE_CRASHED, GPU_DELEGATE_FAILED
+from hpc_hook.rules.gpu.toolkit_faults import BROKEN_RELEASES, missing_driver_root
 
 _QUOTED_LINES, _QUOTED_WIDTH = 4, 500
 _LOG_LINE = re.compile(r"([IWE])\d{4} [\d:.]+ \d+ [\w.]+:\d+\] |-- WARNING, the following logs")
@@ -45,6 +46,11 @@ def _complaints(output: str) -> list[str]:
 def _likeliest(output: str, host: Host) -> Finding:
     """Where one message has several causes, the node can rule some out."""
     ruled_out = set() if procfs.hidepid(host) else {"proc-hidepid"}
+    if not missing_driver_root(host):
+        ruled_out.add("driver-root-missing")
+    tool = toolkit.cli(host)
+    if toolkit.release(tool["version"] if tool else None) not in BROKEN_RELEASES:
+        ruled_out.add("toolkit-release-broken")
     candidates = [finding for finding in explain_text(output) if finding.id not in ruled_out]
     return candidates[0] if candidates else GPU_DELEGATE_FAILED.finding("error")
 
@@ -58,6 +64,8 @@ def _node_facts(cause: str, host: Host) -> list[str]:
         f"hidepid={procfs.hidepid(host)}" if cause == "proc-hidepid" else "",
     ]
     lines = [f"node {os.uname().nodename}: {', '.join(filter(None, facts))}"]
+    if cause == "driver-root-missing":
+        lines.append(missing_driver_root(host) or "")
     if cause == "unknown-gpu-device":
         usable = [g for g in nvidia.gpus(host) if g["node"] not in nvidia.denied_nodes(host)]
         lines += [f"usable here: {n} {gpu['uuid'] or gpu['node']}" for n, gpu in enumerate(usable)]

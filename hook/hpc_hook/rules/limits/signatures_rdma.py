@@ -57,7 +57,7 @@ SIGNATURES = [
         weight=LIKELY,
         beside=Clue(
             "allocated GPU buffer address",
-            "via NET/*/GDRDMA",
+            "{[send]|[receive]} via NET/*/GDRDMA",
             "failed to register address * (cuda)",
         ),
     ),

@@ -1,0 +1,44 @@
+"""`doctor` names what stops a plain user's containers, for root and for that user."""
+
+import json
+
+import pytest
+
+from lab import needs
+
+CONF = "/etc/enroot/enroot.conf"
+PER_USER = "ENROOT_RUNTIME_PATH /run/site/user-$(id -u)\n"
+OURS = {"enroot-path-unwritable", "runtime-dir-missing", "subuid-missing", "newuidmap-unprivileged"}
+
+
+def faults(node, **how):
+    findings = json.loads(node.run("hpc-hook doctor --json", **how).stdout)["findings"]
+    return {f["id"]: f["severity"] for f in findings if f["id"] in OURS}
+
+
+@needs.enroot
+def test_enroots_folders_must_be_open_to_users_or_made_for_them(fresh_node):
+    node, closed = fresh_node, {"enroot-path-unwritable": "error"}
+    node.write(CONF, "# ours\n" + PER_USER)
+    assert node.run("enroot list", user=True).returncode
+    assert faults(node) == faults(node, user=True) == closed
+    node.write("/etc/slurm/slurm.conf", "Prolog=/etc/slurm/prolog\n")
+    node.write("/etc/slurm/prolog", "#!/bin/sh\n", 0o755)
+    assert faults(node) == {"enroot-path-unwritable": "warning"}
+    node.write("/etc/slurm/prolog.d/50-folders", "mkdir -p $ENROOT_RUNTIME_PATH\n")
+    assert faults(node) == {}
+    node.must("rm -r /etc/slurm && mkdir -m 1777 /run/site")
+    node.must("enroot list", user=True)
+    assert faults(node) == faults(node, user=True) == {}
+
+
+@pytest.mark.parametrize("user", [False, True])
+def test_what_rootless_podman_needs_is_named(fresh_node, user):
+    node = fresh_node
+    node.must("chmod u-s /usr/bin/newgidmap")
+    assert faults(node, user=user) == {"newuidmap-unprivileged": "error"}
+    node.must("chmod u+s /usr/bin/newgidmap && : > /etc/subuid && rm -r /run/user/4321")
+    node.write("/etc/slurm/slurm.conf", "ClusterName=lab\n")
+    found = faults(node, user=user)
+    assert found["subuid-missing"] == "warning"
+    assert found["runtime-dir-missing"] == ("error" if user else "warning")
