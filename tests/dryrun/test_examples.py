@@ -5,15 +5,9 @@ from pathlib import Path
 
 from lab.driver import CUDA_ENV
 from lab.twins import gpu_stack
+from manual import console_blocks, pattern_of
 
 CHECKOUT = Path(__file__).parents[2]
-EXAMPLE = re.compile(r"^```console\n\$ (hpc-hook plan -- .*?)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-
-
-def pattern(shown):
-    """A line `...` stands for any lines, and a number, which is the machine's, for any number."""
-    parts = (re.sub(r"\d+", r"\\d+", re.escape(part)) for part in shown.split("...\n"))
-    return r"(?:.*\n)*".join(parts)
 
 
 def test_the_manuals_dry_runs_print_what_it_shows(node):
@@ -21,9 +15,9 @@ def test_the_manuals_dry_runs_print_what_it_shows(node):
     node.add_stock_podman_hook()
     node.import_gpu_image("podman", "cuda", user=True, env=CUDA_ENV)
     node.start_slurm(gpus=8)
-    pages = "".join((CHECKOUT / name).read_text() for name in ("README.md", "docs/plan.md"))
-    examples = EXAMPLE.findall(pages)
+    pages = (CHECKOUT / name for name in ("README.md", "docs/plan.md"))
+    examples = [block for page in pages for block in console_blocks(page) if "plan -- " in block[0]]
     assert examples
     for line, shown in examples:
         output = node.must(line, user=True)
-        assert re.fullmatch(pattern(shown), output), output
+        assert re.fullmatch(pattern_of(shown), output), output
