@@ -228,3 +228,14 @@ def test_the_controllers_answer_is_read_for_this_job_and_node(node, gpus):
 @pytest.mark.parametrize("gpus", ["1;reboot", "-1", "9" * 5000, "4"])
 def test_a_list_that_makes_no_sense_here_narrows_nothing(gpus):
     assert devices(under_podman(step(gpus))) == "all"
+
+
+def test_without_the_tool_a_start_still_stays_within_its_allocation():
+    host = b.gpu_host(gpus=4, facts={"toolkit.cli": None})
+    stock = b.spec(ALL_ENTRY, hooks={"prestart": [b.STOCK_HOOK]})
+    left = b.plan_of(b.container(stock, step("1")), host, only=["gpu"]).edited
+    assert (left.env["NVIDIA_VISIBLE_DEVICES"], left.hooks("prestart")) == ("GPU-1", [b.STOCK_HOOK])
+    by_hand = b.spec(linux={"devices": [device(0), device(1)]})
+    assert b.plan_of(b.container(by_hand, step("1")), host, only=["gpu"]).edited.devices == [
+        NODES[1]
+    ]

@@ -15,7 +15,9 @@ _CDI_HOOKS = ("nvidia-cdi-hook", "nvidia-ctk")
 
 def replace_stock_hooks(container: Container) -> list[RemoveHook]:
     """Take NVIDIA's hooks out of this start."""
-    return [RemoveHook(hook, "hpc-hook is the one injector") for hook in stock_hooks(container)]
+    return [
+        RemoveHook(hook, "hpc-hook adds the GPUs in its place") for hook in stock_hooks(container)
+    ]
 
 
 def has_cdi_edits(container: Container) -> bool:

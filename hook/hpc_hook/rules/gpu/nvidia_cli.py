@@ -74,7 +74,7 @@ def inject(container: Container, host: Host, request: Request, tool: Tool, secon
         "the container has the NVIDIA driver" + (" and its GPUs" if request.devices else ""),
         argv=[tool["path"], *(flag for flag in flags if knows(tool, flag))],
         env=tool_environment(container, host),
-        seconds=min(seconds, container.engine.time_limit),
+        seconds=seconds,
         optional=request.optional,
     )
 

@@ -36,9 +36,11 @@ def runs_the_tool(host: Host) -> bool:
     return mode == "legacy" or (mode == "auto" and is_older)
 
 
-def for_variables(container: Container, host: Host, request: Request) -> Steps:
-    """Serve the variables that only NVIDIA's runtime reads."""
-    if request.devices and not request.by_hand and is_replaced(container):
+def extras(container: Container, host: Host, request: Request) -> Steps:
+    """Add the device files that NVIDIA's runtime, or enroot's hook, would add beside the driver."""
+    if container.engine.has_own_nvidia_hook:
+        yield from device_files.as_enroots_hook(container, host, request)
+    elif request.devices and not request.by_hand and is_replaced(container):
         yield from device_files.for_runtime_variables(container, host)
 
 

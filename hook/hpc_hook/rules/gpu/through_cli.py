@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 from hpc_hook.host import nvidia, toolkit
-from hpc_hook.host.toolkit import Tool
-from hpc_hook.job.nvidia_hooks import stock_hooks
+from hpc_hook.job.nvidia_hooks import had_one, stock_hooks
 from hpc_hook.job.slurm import Step
-from hpc_hook.plan import Container, Finding, Host, Settings, Steps
+from hpc_hook.plan import Container, Host, Settings, Steps
 from hpc_hook.rules.gpu import (
     causes,
+    causes_driver,
     delegate,
-    device_files,
     injectors,
     inventory,
     nvidia_cli,
     nvidia_runtime,
-)
-from hpc_hook.rules.gpu.causes_driver import (
-    NO_CGROUPS_ON_ROOTFUL,
-    TOOLKIT_MISSING,
-    UVM_DEVICE_MISSING,
 )
 from hpc_hook.rules.gpu.cdi.causes import CDI_SPEC_INVALID
 from hpc_hook.rules.gpu.request import Request
@@ -35,19 +29,17 @@ def plan(
     tool = nvidia_cli.find_tool(container, host)
     if tool is None:
         yield from _without_tool(container, host)
+        yield from leave_to_others(container, host, settings, request)
         return
     unsafe = unsafe_ldconfig(delegate.toolkit_settings(container, host))
     is_older = toolkit.release(tool["version"]) < _REFUSES_IMAGES_LDCONFIG
     if unsafe and is_older and stock_hooks(container):
-        yield causes.TOOLKIT_CONFIG_INVALID.finding(
-            "warning", unsafe, "NVIDIA's hook has the start"
-        )
-        yield from narrow_by_variable(container, host, settings, request)
+        yield causes.TOOLKIT_CONFIG_INVALID.finding("warning", unsafe, "left to NVIDIA's hook")
+        yield from leave_to_others(container, host, settings, request)
         return
     confinement = list(_narrow(container, host, settings, request))
-    faults = (
-        [causes.GPU_REQUEST_INVALID.finding("error", *request.faults)] if request.faults else []
-    )
+    invalid = causes.GPU_REQUEST_INVALID.finding("error", *request.faults)
+    faults = [invalid] if request.faults else []
     faults += [causes.TOOLKIT_CONFIG_INVALID.finding("error", unsafe)] if unsafe else []
     yield from (fault.as_warning() if request.optional else fault for fault in faults)
     if faults and not request.optional:
@@ -55,7 +47,10 @@ def plan(
     yield from injectors.replace_stock_hooks(container)
     yield from confinement
     if not faults:
-        yield from _inject(container, host, request, tool, seconds)
+        yield from _cautions(container, host, request)
+        yield from nvidia_runtime.extras(container, host, request)
+        yield from nvidia_runtime.as_in_its_mode(container, host, request, tool)
+        yield nvidia_cli.inject(container, host, request, tool, seconds)
 
 
 def _narrow(container: Container, host: Host, settings: Settings, request: Request) -> Steps:
@@ -77,24 +72,18 @@ def _narrow(container: Container, host: Host, settings: Settings, request: Reque
     yield from share.steps
 
 
-def narrow_by_variable(
+def leave_to_others(
     container: Container, host: Host, settings: Settings, request: Request
 ) -> Steps:
-    """Narrow a start that another hook serves, through the variable that it reads."""
-    if not Step(container.launcher).is_on_node:
-        return
-    from hpc_hook.rules.gpu.narrowing import by_variable
+    """Narrow a start whose GPUs come from another hook, or as device files passed by hand."""
+    if Step(container.launcher).is_on_node:
+        from hpc_hook.rules.gpu import narrowing
+        from hpc_hook.rules.gpu.cdi import share
 
-    yield from by_variable(container, host, settings, request.devices)
-
-
-def _inject(container: Container, host: Host, request: Request, tool: Tool, seconds: int) -> Steps:
-    yield from _cautions(container, host, request)
-    if container.engine.has_own_nvidia_hook:
-        yield from device_files.as_enroots_hook(container, host, request)
-    yield from nvidia_runtime.for_variables(container, host, request)
-    yield from nvidia_runtime.as_in_its_mode(container, host, request, tool)
-    yield nvidia_cli.inject(container, host, request, tool, seconds)
+        if had_one(container) and not request.implied:
+            yield from narrowing.by_variable(container, host, settings, request.devices)
+        else:
+            yield from share.narrow_passed(container, host, settings)
 
 
 def _without_tool(container: Container, host: Host) -> Steps:
@@ -108,18 +97,17 @@ def _without_tool(container: Container, host: Host) -> Steps:
         yield from injectors.replace_stock_hooks(container)
     else:
         # A stock hook may know better where its tool is, so the start is left to it.
-        yield TOOLKIT_MISSING.finding("warning", f"{toolkit.CLI} was not found")
+        yield causes_driver.TOOLKIT_MISSING.finding("warning", f"{toolkit.CLI} was not found")
 
 
-def _cautions(container: Container, host: Host, request: Request) -> list[Finding]:
-    rootless, found = container.caller.rootless, []
+def _cautions(container: Container, host: Host, request: Request) -> Steps:
+    rootless = container.caller.rootless
     has_nodes = any(path.startswith("/dev/nvidia") for path in container.devices)
     no_cgroups = delegate.toolkit_settings(container, host).get("nvidia-container-cli.no-cgroups")
     if no_cgroups and not rootless and not has_nodes:
         evidence = f"no-cgroups = true in {toolkit.CONFIG}"
-        found.append(NO_CGROUPS_ON_ROOTFUL.finding("warning", evidence))
+        yield causes_driver.NO_CGROUPS_ON_ROOTFUL.finding("warning", evidence)
     # Only root can load the module on demand.
     needs_uvm = rootless and "compute" in request.capabilities and nvidia.driver_version(host)
     if needs_uvm and "/dev/nvidia-uvm" not in nvidia.control_nodes(host):
-        found.append(UVM_DEVICE_MISSING.finding("warning", "/dev/nvidia-uvm does not exist"))
-    return found
+        yield causes_driver.UVM_DEVICE_MISSING.finding("warning", "/dev/nvidia-uvm does not exist")

@@ -3,12 +3,7 @@
 from __future__ import annotations
 
 from hpc_hook.base.text import at_most
-from hpc_hook.diagnosis.verdict import (
-    Verdict,
-    failed,
-    passed,
-    with_driver,
-)
+from hpc_hook.diagnosis.verdict import Verdict, failed, passed, with_driver
 from hpc_hook.host import Host, system
 from hpc_hook.rules.leaks import facts as leaks
 from hpc_hook.rules.leaks.causes import LEAKED_GPU_WORKERS

@@ -1,4 +1,4 @@
-"""Processes that earlier runs left on the GPUs. A clean node answers without psutil."""
+"""Processes that earlier runs left on the GPUs. A clean node is spared the full search."""
 
 from __future__ import annotations
 

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 from hpc_hook.linux.files import MIB, read_optional
-from hpc_hook.linux.processes import (
-    cgroups,
-    environment_of,
-)
+from hpc_hook.linux.processes import cgroups, environment_of
 from hpc_hook.rules.leaks import mark
 
 

@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-from hpc_hook.diagnosis.verdict import (
-    Verdict,
-    failed,
-    not_applicable,
-    passed,
-)
+from hpc_hook.diagnosis.verdict import Verdict, failed, not_applicable, passed
 from hpc_hook.host import Host, system
 from hpc_hook.rules.limits.causes import MEMLOCK_TOO_LOW
 

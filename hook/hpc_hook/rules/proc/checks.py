@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-from hpc_hook.diagnosis.verdict import (
-    Verdict,
-    failed,
-    passed,
-)
+from hpc_hook.diagnosis.verdict import Verdict, failed, passed
 from hpc_hook.host import Host, procfs
 from hpc_hook.rules.proc.causes import PROC_HIDEPID
 

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-from hpc_hook.diagnosis.verdict import (
-    Verdict,
-    failed,
-    passed,
-)
+from hpc_hook.diagnosis.verdict import Verdict, failed, passed
 from hpc_hook.host import Host
 from hpc_hook.rules.ptrace import facts as yama
 from hpc_hook.rules.ptrace.causes import YAMA_BLOCKS_SIBLINGS, YAMA_FORBIDS_PTRACE

@@ -50,12 +50,11 @@ def narrow(
     return names, steps
 
 
-def narrow_passed(
-    container: Container, host: Host, settings: Settings, registry: Registry
-) -> Steps:
+def narrow_passed(container: Container, host: Host, settings: Settings) -> Steps:
     """Exchange the device files that the engine has put into the spec for the job's own."""
     from hpc_hook.rules.gpu.narrowing import ALL, Narrowing
 
+    registry = Registry(host)
     kinds = (spec["kind"] for spec in registry.specs)
     kind = (
         "nvidia.com/gpu" if nvidia.gpus(host) else next((k for k in kinds if k[-4:] == "/gpu"), "")

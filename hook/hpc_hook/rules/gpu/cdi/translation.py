@@ -178,9 +178,8 @@ class Translation:
     def _hooks_as_goal(self, seconds: int) -> Steps:
         hooks = self._all("hooks")
         if early := [h for stage in _BEFORE_PIVOT for h in hooks if h["hookName"] == stage]:
-            limit = min(seconds, self.container.engine.time_limit)
             reason = f"{self.reason}: run its hooks"
-            yield CdiHooks(reason, hooks=early, seconds=limit, optional=self.optional)
+            yield CdiHooks(reason, hooks=early, seconds=seconds, optional=self.optional)
         for hook in (hook for hook in hooks if hook["hookName"] not in _BEFORE_PIVOT):
             reason = f"the {hook['hookName']} hook {hook['path']} of {self.reason}"
             yield AddHook(hook["hookName"], {"path": hook["path"]}, reason)
