@@ -241,7 +241,7 @@ class RemoveHook(Edit):
 
 
 class JoinHostNamespace(Edit):
-    """Drop a namespace ("network", "pid"), with the sysctls that the host's would refuse."""
+    """Drop a namespace ("network", "pid", "ipc"), with the sysctls that the host's would refuse."""
 
     kind = "join-host-namespace"
 
@@ -255,6 +255,19 @@ class JoinHostNamespace(Edit):
         sysctls = dig(spec, "linux", "sysctl")
         if sysctls and self.namespace == "network":
             spec["linux"]["sysctl"] = {k: v for k, v in sysctls.items() if not k.startswith("net.")}
+
+
+class JoinStepIpc(Edit):
+    """Join the IPC namespace at `path`, which the start makes if it is the step's first."""
+
+    kind = "join-step-ipc"
+
+    def __init__(self, path: str, reason: str) -> None:
+        self.path = path
+        self.reason = reason
+
+    def apply(self, spec: Spec) -> None:
+        _put(_entries(spec, "linux", "namespaces"), "type", {"type": "ipc", "path": self.path})
 
 
 class SetHostname(Edit):

@@ -7,48 +7,38 @@
 
 #pragma weak getenv
 
-enum { KNOWN_CALLERS = 61 };
-
 /* The library, its security plug-ins, and the copy that Open MPI 4 can embed. */
 static bool is_pmix_file(const char *name) {
   return after(name, "libpmix") || after(name, "mca_psec_") || after(name, "pmix_mca_psec_") ||
          after(name, "mca_pmix_");
 }
 
-static bool is_in_pmix(size_t address) {
-  /* Each entry is an address and, in its lowest bit, the answer: one word, so it needs no lock. */
-  static size_t known[KNOWN_CALLERS];
-  size_t *slot = &known[address % KNOWN_CALLERS], entry = __atomic_load_n(slot, __ATOMIC_RELAXED);
-  if (entry >> 1 == address) return entry & 1;
-
-  int answer = has_mapping(address, is_pmix_file);
-  if (answer == UNSET) return false;
-  __atomic_store_n(slot, address << 1 | answer, __ATOMIC_RELAXED);
-  return answer;
-}
-
 /* An mpirun inside the container has a server of its own, which expects the container's ids. */
-static bool belongs_to_launcher(const char *name) {
+bool belongs_to_launcher(const char *name) {
   return !name || after(name, settings()->pmix_namespace);
 }
 
 /* No launcher has one of these loaded, though it too calls libpmix. */
-static bool is_mpi_file(const char *name) { return after(name, "libmpi"); }
+bool is_mpi_file(const char *name) { return after(name, "libmpi"); }
 
-/* Asking for the ids is among the first things that PMIx_Init does. */
-static void refuse_if_rank(void) {
+void refuse(void) {
   const char *text = settings()->refusal;
   size_t length = 0;
   while (text[length]) length++;
-  if (!length || has_mapping(ANYWHERE, is_mpi_file) != true) return;
   syscall(SYS_write, (long)STDERR_FILENO, text, length);
   syscall(SYS_exit_group, 1L);
 }
 
+/* Asking for the ids is among the first things that PMIx_Init does. */
+static void refuse_if_rank(void) {
+  if (*settings()->refusal && has_mapping(ANYWHERE, is_mpi_file) == true) refuse();
+}
+
 static long id_for(void *caller, long call) {
+  static struct callers known;
   int saved = errno;
   long id = call == SYS_geteuid ? settings()->uid : settings()->gid;
-  bool is_client = (id != UNSET || settings()->refusal[0]) && is_in_pmix((size_t)caller);
+  bool is_client = (id != UNSET || settings()->refusal[0]) && is_caller(&known, caller, is_pmix_file);
   const char *name = is_client && getenv ? getenv("PMIX_NAMESPACE") : NULL;
   is_client = is_client && belongs_to_launcher(name);
   if (is_client && name) refuse_if_rank();

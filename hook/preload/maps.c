@@ -54,3 +54,15 @@ int has_mapping(size_t address, bool (*test)(const char *name)) {
   syscall(SYS_close, maps);
   return answer;
 }
+
+bool is_caller(struct callers *known, void *caller, bool (*test)(const char *name)) {
+  /* Each entry is an address and, in its lowest bit, the answer: one word, so it needs no lock. */
+  size_t address = (size_t)caller, count = sizeof known->entries / sizeof *known->entries;
+  size_t *slot = &known->entries[address % count], entry = __atomic_load_n(slot, __ATOMIC_RELAXED);
+  if (entry >> 1 == address) return entry & 1;
+
+  int answer = has_mapping(address, test);
+  if (answer == UNSET) return false;
+  __atomic_store_n(slot, address << 1 | answer, __ATOMIC_RELAXED);
+  return answer;
+}

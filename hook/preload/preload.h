@@ -30,6 +30,10 @@ enum ptracer {
 struct settings {
   enum ptracer ptracer;
   long uid, gid;
+  long pid;                 /* What Open MPI takes for this rank's pid. */
+  bool uses_sysv;           /* Whether ranks share an IPC namespace, but no /dev/shm. */
+  char ban[256];            /* The hook's value of OMPI_MCA_btl. */
+  long pmi_descriptor;      /* The hook's value of PMI_FD. */
   char pmix_namespace[256]; /* How the names of the launcher's PMIx namespaces begin. */
   char refusal[768];        /* What a rank says as it ends, if it cannot reach the server. */
   char gpus[256];           /* The node's indices of the container's GPUs, ascending. */
@@ -45,10 +49,22 @@ long root_of_tree(bool own_pid_namespace);
 
 void prefer_inner_mpiexec(char **variables);
 void prefer_chosen_interfaces(char **variables);
+void fetch_pmi_descriptor(long wanted, char **variables);
+/* Prints the settings' refusal, and ends the program. */
+void refuse(void);
+void refuse_if_mpich(void *caller);
+/* Whether a PMIx namespace is the launcher's, and not that of an mpirun inside the container. */
+bool belongs_to_launcher(const char *name);
+bool is_mpi_file(const char *name);
 
 #define ANYWHERE 0
 /* Whether a file whose name passes the test is mapped at the address. UNSET if /proc cannot tell. */
 int has_mapping(size_t address, bool (*test)(const char *name));
+/* The same for a return address, with a memory of earlier answers to the same test. */
+struct callers {
+  size_t entries[509];
+};
+bool is_caller(struct callers *known, void *caller, bool (*test)(const char *name));
 
 /* What follows `prefix` in `text`, or NULL if it begins otherwise. */
 const char *after(const char *text, const char *prefix);

@@ -11,7 +11,7 @@
 #define FILE_NAME "settings"
 enum { LONGEST_FILE = 2048 };
 
-static struct settings current = {.uid = UNSET, .gid = UNSET};
+static struct settings current = {.uid = UNSET, .gid = UNSET, .pid = UNSET, .pmi_descriptor = UNSET};
 
 static bool is_this_library(const struct dl_phdr_info *object) {
   for (int i = 0; i < object->dlpi_phnum; i++) {
@@ -41,6 +41,10 @@ static void take(const char *line, size_t length) {
   if (after(line, "ptracer=mounts")) current.ptracer = PTRACER_MOUNTS;
   if ((value = after(line, "uid="))) current.uid = number(value);
   if ((value = after(line, "gid="))) current.gid = number(value);
+  if ((value = after(line, "pid="))) current.pid = number(value);
+  if (after(line, "segments=sysv")) current.uses_sysv = true;
+  if ((value = after(line, "ban=")) && length < sizeof current.ban) append(current.ban, value);
+  if ((value = after(line, "pmi="))) current.pmi_descriptor = number(value);
   if ((value = after(line, "namespace=")) && length < sizeof current.pmix_namespace)
     append(current.pmix_namespace, value);
   static char *refusal_end = current.refusal;

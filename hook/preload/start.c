@@ -14,6 +14,8 @@ __attribute__((constructor)) static void start(int count, char **arguments, char
     prefer_chosen_interfaces(variables);
     if (*settings()->gpus) renumber_gpus(settings()->gpus, variables);
     if (*settings()->pmix_namespace) prefer_inner_mpiexec(variables);
+    if (settings()->pmi_descriptor != UNSET)
+      fetch_pmi_descriptor(settings()->pmi_descriptor, variables);
   }
   errno = saved;
 }

@@ -77,7 +77,8 @@ def test_missing_rdma_devices_matter_only_with_rdma_and_several_nodes():
     assert b.ids(plan(b.container(b.spec("NNODES=2:4"), ON), RDMA)) == ["rdma-devices-missing"]
     assert b.ids(plan(b.container(b.spec(), TWO_NODES))) == []
     assert b.ids(plan(b.container(b.spec(), ON), RDMA)) == []
-    assert b.ids(plan(b.container(b.spec("NCCL_IB_DISABLE=1"), TWO_NODES), RDMA)) == []
+    unused = plan(b.container(b.spec("NCCL_IB_DISABLE=1"), TWO_NODES), RDMA)
+    assert [finding.severity for finding in unused.findings] == ["info"]
 
 
 def test_each_way_to_pass_the_devices_counts():

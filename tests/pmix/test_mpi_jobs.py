@@ -179,12 +179,12 @@ def test_what_podman_commit_keeps_is_empty_and_has_no_effect(job):
 
 
 def test_the_remedy_for_pmi2_hands_the_descriptor_over(job):
-    output = job(f"srun --mpi=pmi2 -N1 -n2 {PODMAN} lab true")
+    output = job(f"srun --mpi=pmi2 -N1 -n2 {PODMAN} --network=none lab true")
     assert output.count("[pmi2-descriptor-missing]") == 1
     remedy = re.search(r"srun --mpi=pmi2 bash .*", output)[0]
     hello = "echo cmd=init pmi_version=1 pmi_subversion=1 >&3; head -n1 <&3"
     answer = job(remedy.replace("IMAGE PROGRAM", f'--rm lab sh -c "{hello}"'))
-    assert answer.startswith("cmd=response_to_init rc=0")
+    assert answer.count("cmd=response_to_init rc=0") == 1
 
 
 @needs.enroot

@@ -148,7 +148,7 @@ def test_the_hosts_network_joined_by_path_is_no_obstacle():
     assert not plan(spec("PMIX_RANK=0", network="/proc/7/ns/net"), host=host).refusals
 
 
-def test_at_fix_nothing_is_joined_and_the_cost_is_named():
+def test_at_fix_the_pids_stay_and_only_the_library_allows_shared_memory():
     result = plan(spec())
     assert "pid" in b.namespaces(result.edited)
     assert result.edited.env["OMPI_MCA_btl"] == "^vader,sm"
@@ -159,9 +159,11 @@ def test_ranks_that_have_a_node_each_keep_their_transports():
     assert "OMPI_MCA_btl" not in plan(spec(), {"SLURM_STEP_NUM_NODES": "2"}).edited.env
 
 
-def test_a_chosen_selection_that_would_crash_is_named():
-    assert severities(plan(spec("OMPI_MCA_btl=^openib")))["mpi-ranks-share-pid"] == "warning"
-    assert "mpi-ranks-share-pid" not in b.ids(plan(spec("OMPI_MCA_btl=^vader")))
+def test_a_chosen_selection_that_would_crash_is_named(tmp_path):
+    static = {"root": {"path": str(make_image(tmp_path))}}
+    crashes = plan(spec("OMPI_MCA_btl=^openib", **static))
+    assert severities(crashes)["mpi-ranks-share-pid"] == "warning"
+    assert "mpi-ranks-share-pid" not in b.ids(plan(spec("OMPI_MCA_btl=^vader", **static)))
 
 
 def test_components_that_the_image_turns_off_stay_off(tmp_path):
@@ -209,10 +211,10 @@ def test_beside_another_containers_pids_only_the_network_is_joined():
     assert "/dev/shm" not in binds(result)
 
 
-def test_the_library_is_there_only_when_the_ids_differ():
+def test_the_library_gives_the_jobs_ids_only_when_they_differ():
     own = spec()
     own["process"]["user"] = {"uid": b.UID, "gid": b.UID}
-    assert "preload" not in b.kinds(plan(own))
+    assert "preload" not in b.kinds(plan(own, {"SLURM_STEP_NUM_NODES": "2"}))
     goal = plan(spec()).goals("prestart")[0]
     assert goal.data["settings"] == {"uid": b.UID, "gid": b.UID, "namespace": "slurm.pmix."}
 
@@ -244,19 +246,3 @@ def test_a_swapped_map_is_one_that_the_kernel_and_the_runtimes_take(present, wan
     assert outside(wanted, rows) == present
     assert 0 in inner
     assert len(rows) <= 5
-
-
-@pytest.mark.parametrize(
-    ("default", "env", "expected"),
-    [
-        ("none", [], ["warning"]),
-        ("pmi2", [], ["info"]),
-        ("pmi2", ["PMI_FD=11"], ["warning"]),
-        ("none", ["PMI_FD=3"], []),
-    ],
-)
-def test_pmi2_is_a_warning_only_for_a_job_that_asked(default, env, expected):
-    launcher = {"PMI_FD": "11", "SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "2"}
-    host = Host({"launchers.slurm_settings": {USUAL_PATHS[0]: {"mpidefault": default}}})
-    result = b.plan_of(b.container(spec(*env), launcher), host, only=["pmix"])
-    assert [finding.severity for finding in result.findings] == expected

@@ -78,7 +78,7 @@ def test_it_links_nothing_and_requires_no_symbol(target):
     symbols = [row for row in rows if len(row) == 8 and row[4] in ("GLOBAL", "WEAK")]
     assert {row[4] for row in symbols if row[6] == "UND"} == {"WEAK"}
     exported = {row[7] for row in symbols if row[6] != "UND"}
-    assert exported == {"geteuid", "getegid", "__asan_default_options"}
+    assert exported == {"geteuid", "getegid", "getpid", "__asan_default_options"}
 
 
 def test_only_libpmix_sees_the_jobs_ids(target):

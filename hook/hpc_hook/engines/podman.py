@@ -21,7 +21,7 @@ def precreate(call: Call) -> int:
     words = (read_optional(f"/proc/{call.caller_pid}/cmdline", 8 * MIB) or "").split("\0")
     env, caller = environment_of(call.caller_pid), this_process()
     engine = oci.editing_engine("podman", podman_runtime.candidates(words, env, caller.rootless))
-    engine.command = words[:-1]
+    engine.command, engine.pid = words[:-1], call.caller_pid
     engine.can_keep_groups = lambda: podman_runtime.is_crun(words, env, caller.rootless)
     # A service's environment describes some other job.
     launcher = {} if ("system", "service") in zip(words, words[1:]) else env

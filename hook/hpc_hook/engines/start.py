@@ -5,12 +5,11 @@ from __future__ import annotations
 from hpc_hook import reports
 from hpc_hook.config import load_config
 from hpc_hook.engines.goals import Progress, reach
+from hpc_hook.engines.step_ipc import prepared_plan
 from hpc_hook.engines.user import tell
 from hpc_hook.findings import Finding
-from hpc_hook.host import Host
 from hpc_hook.job.container import Container
 from hpc_hook.job.created import Created
-from hpc_hook.plan import make_plan
 
 
 class Start:
@@ -18,7 +17,7 @@ class Start:
 
     def __init__(self, container: Container, container_id: str) -> None:
         config = load_config()
-        self.plan = make_plan(container, Host(), config)
+        self.plan = prepared_plan(container, config, container_id)
         self.report = reports.begin(self.plan, config, container_id)
         self.refused: bool = self.report.fields["refused"]
         self.applies = self.plan.acts and not (self.plan.dry_run or self.refused)

@@ -82,6 +82,9 @@ class Engine:
         self.product = name
         # Lists the paths at which it mounts after the hook has run, which are in no spec.
         self.later_mounts: Callable[[], list[str]] = list
+        self.pid = 0  # Its process, where that has the launcher's descriptors.
+        # Empty if it can put a step's containers in one IPC namespace.
+        self.why_no_step_ipc = "" if name == "podman" else "only podman can share IPC by step"
 
 
 class Container:

@@ -6,6 +6,7 @@ from hpc_hook.base.variables import number
 from hpc_hook.job.container import Container
 from hpc_hook.job.slurm import Step
 
+SHM = "/dev/shm"
 NCCL_INTERFACE, GLOO_INTERFACE = "NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME"
 ADDRESS_VARIABLES = ("MASTER_ADDR", "VLLM_HOST_IP")
 INTERFACE_VARIABLES = (NCCL_INTERFACE, GLOO_INTERFACE, "TP_SOCKET_IFNAME")
@@ -28,6 +29,21 @@ def declares_nodes(env: dict[str, str]) -> bool:
 def spans_nodes(env: dict[str, str], step: Step) -> bool:
     """Whether Slurm or the job's own variables say that it has several nodes."""
     return step.nodes > 1 or declares_nodes(env)
+
+
+def has_launched_peers(launcher: dict[str, str]) -> bool:
+    """Whether Slurm or an MPI launcher says that the job has several ranks or nodes."""
+    step = Step(launcher)
+    ranks = number(launcher, "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
+    return max(step.tasks, step.nodes, ranks) > 1 or "SLURM_HET_SIZE" in launcher
+
+
+def has_own_shm(container: Container) -> bool:
+    """Whether no other container sees this one's /dev/shm."""
+    if container.asked.namespace("ipc").joined:
+        return False  # A pod's members share one.
+    mount = container.mount_holding(SHM)
+    return mount is None or not mount.is_bind or mount.is_engines
 
 
 def is_handmade(container: Container) -> bool:

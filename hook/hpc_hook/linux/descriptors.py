@@ -14,6 +14,21 @@ def beyond_standard() -> list[int]:
     return [number for number in map(int, list_optional("/proc/self/fd")) if number > 2]
 
 
+def detach(name: str, keep: set[int]) -> None:
+    """Make this child a process that outlives the hook, with only these descriptors."""
+    from hpc_hook.linux import syscalls
+
+    os.setsid()
+    os.chdir("/")
+    syscalls.set_process_name(name)
+    # One of the others is enroot's lock on the root filesystem, and a pipe would keep srun waiting.
+    null = os.open(os.devnull, os.O_RDWR)
+    for stream in (0, 1, 2):
+        os.dup2(null, stream)
+    for descriptor in set(beyond_standard()) - keep:
+        os.closerange(descriptor, descriptor + 1)
+
+
 def answer_to_guard_on(descriptor: int) -> None:
     """Turn `end_if_abandoned` on. Only container starts do."""
     global _to_guard

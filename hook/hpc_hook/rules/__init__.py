@@ -41,6 +41,8 @@ GOALS = {
     "cdi-nodes": "rules.gpu.cdi.goal_nodes",
     "socket-target": "rules.sockets.goal_socket",
     "mps-target": "rules.sockets.goal_mps",
+    "keep-step-ipc": "rules.pmix.goal_ipc",
+    "offer-pmi-descriptor": "rules.pmix.goal_pmi",
     "check-network": "rules.rendezvous.goal_network",
     "grow-shm": "rules.limits.goal_shm",
     "raise-memlock": "rules.limits.goal_memlock",

@@ -9,7 +9,7 @@ from hpc_hook.base.hints import Iterator
 from hpc_hook.diagnosis.causes.hook import HOOK_FAILED
 from hpc_hook.findings import Finding
 from hpc_hook.job.created import Created
-from hpc_hook.linux import syscalls
+from hpc_hook.linux import descriptors, syscalls
 from hpc_hook.rules.leaks import mark
 
 
@@ -34,16 +34,8 @@ def apply(created: Created, grace: float, job: str = "") -> Iterator[Finding]:
 
 
 def _detach(first: int, ready: int) -> None:
-    os.setsid()
     syscalls.unshare(syscalls.CLONE_NEWNS)
-    os.chdir("/")
-    syscalls.set_process_name("hpc-hook-watch")
-    # One of the others is enroot's lock on the root filesystem, and a pipe would keep srun waiting.
-    null = os.open(os.devnull, os.O_RDWR)
-    for stream in (0, 1, 2):
-        os.dup2(null, stream)
-    for descriptor in {*map(int, os.listdir("/proc/self/fd"))} - {0, 1, 2, first, ready}:
-        os.closerange(descriptor, descriptor + 1)
+    descriptors.detach("hpc-hook-watch", keep={first, ready})
     os.write(ready, b"1")
     os.close(ready)
 

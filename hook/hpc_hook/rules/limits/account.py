@@ -10,7 +10,7 @@ from hpc_hook.rules.limits import causes, facts
 
 # Python's getpass, which PyTorch calls at import, tries these before the user database.
 _NAME_VARIABLES = ("LOGNAME", "USER", "LNAME", "USERNAME")
-_KEEP_GROUPS = "run.oci.keep_original_groups"
+KEEP_GROUPS = "run.oci.keep_original_groups"
 _READ_WRITE = 0o6
 
 
@@ -114,15 +114,21 @@ def _keep_groups(container: Container, host: Host, closed: list[str]) -> Steps:
         yield _lacks_group(f"this user may not open {denied[0]} on the node either", remedy)
     elif by_group := [path for path in closed if access[path] == "group"]:
         keeps = container.engine.can_keep_groups()
-        if keeps and container.annotations.get(_KEEP_GROUPS) == "1":
+        if keeps and container.annotations.get(KEEP_GROUPS) == "1":
             return
         remedy = "(user) start with `podman --runtime crun run --group-add keep-groups`"
         finding = _lacks_group(f"the container loses the group that opens {by_group[0]}", remedy)
-        # crun then sets none of the image's groups, which only root can do without.
-        if keeps and (not container.uid or _own_groups(container) == {container.gid}):
-            yield Repair(finding, Annotate(_KEEP_GROUPS, "1", "the user keeps their groups"))
+        if may_keep_groups(container):
+            yield Repair(finding, Annotate(KEEP_GROUPS, "1", "the user keeps their groups"))
         else:
             yield finding
+
+
+def may_keep_groups(container: Container) -> bool:
+    """Whether crun can keep the user's groups. It then sets none of the image's, unless root's."""
+    is_kept = container.annotations.get(KEEP_GROUPS) == "1"
+    needs_none = not container.uid or _own_groups(container) == {container.gid}
+    return (is_kept or needs_none) and container.engine.can_keep_groups()
 
 
 def _lacks_group(evidence: str, remedy: str) -> Finding:

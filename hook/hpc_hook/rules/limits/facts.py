@@ -25,6 +25,8 @@ class Limit(TypedDict):
 PASSWD, MAX_PASSWD = "/etc/passwd", 4 * MIB
 _ACL = "system.posix_acl_access"
 RDMA_FOLDER = "/dev/infiniband"
+SLINGSHOT = "/dev/cxi"
+_ADAPTERS = "/sys/class/infiniband"
 
 
 @fact("limits.memory", absent=None, compared=False)
@@ -86,5 +88,15 @@ def device_access(host: Host, path: str) -> str | None:
 
 @fact("limits.rdma_nodes", absent=[], compared=False)
 def rdma_nodes(host: Host) -> list[str]:
-    names = list_optional(RDMA_FOLDER)
-    return [f"{RDMA_FOLDER}/{name}" for name in names if name.startswith("uverbs")]
+    """The device files of InfiniBand, RoCE and EFA adapters, and then Slingshot's."""
+    verbs = [f"{RDMA_FOLDER}/{n}" for n in list_optional(RDMA_FOLDER) if n.startswith("uverbs")]
+    devices = (f"/dev/{name}" for name in list_optional("/dev"))
+    return verbs + [path for path in devices if path.removeprefix(SLINGSHOT).isdecimal()]
+
+
+@fact("limits.has_roce", absent=False, compared=False)
+def has_roce(host: Host) -> bool:
+    """Whether a port of an RDMA adapter runs over Ethernet."""
+    folders = (f"{_ADAPTERS}/{adapter}/ports" for adapter in list_optional(_ADAPTERS))
+    ports = (f"{folder}/{port}" for folder in folders for port in list_optional(folder))
+    return any(read_optional(f"{port}/link_layer") == "Ethernet\n" for port in ports)

@@ -8,15 +8,12 @@ from hpc_hook.config import FIX
 from hpc_hook.edits import UNLIMITED, AddMount, Edit, Goal, SetRlimit
 from hpc_hook.job import distributed
 from hpc_hook.job.container import Mount
-from hpc_hook.job.slurm import Step
 from hpc_hook.linux.files import MIB
-from hpc_hook.linux.paths import is_within
 from hpc_hook.plan import Container, Host, Measured, Repair, Settings, Steps
 from hpc_hook.rules.limits import account, causes, counts
 from hpc_hook.rules.limits import facts as limits
 
 DEFAULT_SHM = 64 * MIB
-ENOUGH_MEMLOCK = 1024 * MIB
 _DEFAULT_BYTES = (DEFAULT_SHM, 65_536_000)  # podman reads its "65536k" as thousands.
 _UNITS = {"": 1, "k": 1024, "m": MIB, "g": 1024 * MIB}
 _MEMLOCK = "RLIMIT_MEMLOCK"
@@ -50,8 +47,11 @@ def plan(container: Container, host: Host, settings: Settings) -> Steps:
         yield _raise_memlock(container, highest)
         lockable = highest if settings.level >= FIX else lockable
     env = distributed.job_environment(container)
-    if distributed.spans_nodes(env, Step(container.launcher)) and env.get("NCCL_IB_DISABLE") != "1":
-        yield from _rdma(container, host, env, lockable)
+    has_peers = distributed.has_launched_peers(container.launcher)
+    if (has_peers or distributed.declares_nodes(env)) and (devices := limits.rdma_nodes(host)):
+        from hpc_hook.rules.limits import rdma
+
+        yield from rdma.plan(container, host, devices, lockable)
 
 
 def _shm(container: Container, host: Host, mount: Mount, settings: Settings) -> Steps:
@@ -122,29 +122,3 @@ def _raise_memlock(container: Container, limit: int) -> Edit:
     if SetRlimit.kind in container.engine.can:
         return SetRlimit(_MEMLOCK, limit, limit, reason)
     return RaiseMemlock(reason, limit=limit)
-
-
-def _rdma(container: Container, host: Host, env: dict[str, str], lockable: int) -> Steps:
-    nodes = limits.rdma_nodes(host)
-    if not nodes:
-        return
-    if not _has_rdma(container, env):
-        evidence = f"the job has several nodes, and the container lacks {' '.join(nodes[:4])}"
-        yield causes.RDMA_DEVICES_MISSING.finding("warning", evidence)
-    # The kernel honours the capability only outside a user namespace.
-    exempt = "CAP_IPC_LOCK" in container.capabilities("effective")
-    if exempt and not container.in_user_namespace:
-        return
-    if lockable < ENOUGH_MEMLOCK:
-        evidence = f"the container may lock {lockable // 1024} KiB"
-        yield causes.MEMLOCK_TOO_LOW.finding("warning", evidence)
-
-
-def _has_rdma(container: Container, env: dict[str, str]) -> bool:
-    paths = [*container.devices, *(mount.destination for mount in container.mounts)]
-    return (
-        any(is_within(path, limits.RDMA_FOLDER) for path in paths)
-        or container.host_path(limits.RDMA_FOLDER) == limits.RDMA_FOLDER
-        # enroot's own hook, which runs later, mounts them for this variable.
-        or env.get("MELLANOX_VISIBLE_DEVICES", "none") not in ("", "none", "void")
-    )

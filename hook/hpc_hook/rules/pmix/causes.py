@@ -50,7 +50,19 @@ PMI2_DESCRIPTOR_MISSING = Cause(
 MPI_SHARED_MEMORY_OFF = Cause(
     "mpi-shared-memory-off",
     "ranks on one node cannot share memory, so they talk over the network, which is slower",
+    "(user) start the ranks with `podman run` and no `--ipc` or `--pod`, or add `--pid=host "
+    "--ipc=host` to podman",
+)
+MPICH_RANKS_APART = Cause(
+    "mpich-ranks-apart",
+    "MPICH fails unless the ranks of a node share /dev/shm and their pids",
     "(user) set HPC_HOOK_PMIX=full for the launcher, or add `--pid=host --ipc=host` to podman",
+)
+NCCL_RANKS_APART = Cause(
+    "nccl-ranks-apart",
+    "NCCL will use the network between this node's containers, not NVLink or shared memory",
+    "(user) ask for the level `full`, with `HPC_HOOK_PMIX=full srun --mpi=pmix`, or add "
+    "`--network=host --pid=host --ipc=host` to podman",
 )
 MPI_RANKS_SHARE_PID = Cause(
     "mpi-ranks-share-pid",

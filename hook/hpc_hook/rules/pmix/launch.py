@@ -1,4 +1,4 @@
-"""The PMIx launch that the launcher's environment describes."""
+"""The MPI launch that the launcher's environment describes."""
 
 from __future__ import annotations
 
@@ -28,26 +28,34 @@ _OF_THE_HOST = ("_PREFIX", "_HOME", "_ROOT", "_DIR", "_prefix", "_component_path
 
 
 class Launch:
+    """One rank of a launch by srun, by Open MPI's mpirun or by MPICH's mpiexec."""
+
     def __init__(self, container: Container, host: Host) -> None:
         self.env = env = container.launcher
         self.per_task = container.engine.per_task
         self.own_env = container.env
         self.step = Step(env)
-        self.namespace = env["PMIX_NAMESPACE"]
+        self.namespace = env.get("PMIX_NAMESPACE", "")
+        self.protocol = "PMIx" if self.namespace else "PMI2"
+        self.rank = number(env, "PMIX_RANK", "PMI_RANK")
         # An mpirun in an allocation passes Slurm's variables on, and they describe its daemons.
         self.by_slurm = self.namespace.startswith(SLURM_PREFIX)
+        if not self.namespace:
+            self.by_slurm = bool(self.step.step) and "MPI_LOCALNRANKS" not in env
         self.uris = [value for name, value in env.items() if name.startswith(_URI)]
         if self.by_slurm:
             self.has_peers = self.step.tasks > 1 or "SLURM_HET_SIZE" in env
             self.shares_node = self.step.tasks > self.step.nodes
+            self.is_on_one_node = self.step.nodes == 1 and "SLURM_HET_SIZE" not in env
         else:
-            self.has_peers = env.get("OMPI_COMM_WORLD_SIZE") != "1"
-            self.shares_node = env.get("OMPI_COMM_WORLD_LOCAL_SIZE") != "1"
+            size = number(env, "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
+            here = number(env, "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
+            self.has_peers, self.shares_node = size != 1, here != 1
+            self.is_on_one_node = 0 < here == size
         self.flags = Flags(container)
         # Whether the job itself asked for PMIx, and not merely the site's `MpiDefault`.
-        self.was_asked_for = (
-            bool(env.get("HPC_HOOK_PMIX")) or not self.by_slurm or _is_unusual(host, env)
-        )
+        is_explicit = bool(env.get("HPC_HOOK_PMIX")) or not self.by_slurm
+        self.was_asked_for = is_explicit or _is_unusual(host, env, self.protocol)
         # Whether its programs are pointed at the server anyway, as under pyxis or `-e 'PMIX_*'`.
         self.is_handed_over = not self.per_task or (
             "PMIX_NAMESPACE" in container.env and not self.flags.has("--env-host")
@@ -62,8 +70,7 @@ class Launch:
     @property
     def severity(self) -> Severity:
         """For a fault that stops MPI: one warning for the step, if the step may be MPI at all."""
-        is_first = self.env.get("PMIX_RANK", "0") == "0"
-        return "warning" if is_first and (self.has_peers or self.is_handed_over) else "info"
+        return "warning" if self.rank == 0 and (self.has_peers or self.is_handed_over) else "info"
 
     @property
     def family(self) -> str:
@@ -92,10 +99,10 @@ class Launch:
         return {name: value for name, value in defaults.items() if self.chosen(name) is None}
 
 
-def _is_unusual(host: Host, env: dict[str, str]) -> bool:
-    """Only slurm.conf tells `--mpi=pmix` from `MpiDefault=pmix`. One that cannot be read: no."""
+def _is_unusual(host: Host, env: dict[str, str], protocol: str) -> bool:
+    """Whether slurm.conf can be read and has another `MpiDefault`, so that srun had `--mpi`."""
     default = launchers.mpi_default(host, env)
-    return default is not None and "pmix" not in default.lower()
+    return default is not None and protocol.lower() not in default.lower()
 
 
 def _is_socket(uri: str) -> bool:

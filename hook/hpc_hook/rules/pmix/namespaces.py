@@ -8,11 +8,12 @@ from hpc_hook.base.data import dig
 from hpc_hook.base.hints import Iterator
 from hpc_hook.edits import AddMount, Edit, JoinHostNamespace, SetEnv, SetHostname
 from hpc_hook.host import launchers, netns, paths
+from hpc_hook.job.distributed import SHM, has_own_shm
 from hpc_hook.plan import Container, Finding, Host
+from hpc_hook.rules.pmix import ipc
 from hpc_hook.rules.pmix.causes import SHARED_PIDS_WITHOUT_CGROUP
 from hpc_hook.rules.pmix.launch import Launch
 
-SHM = "/dev/shm"
 _SAFE = ("nosuid", "noexec", "nodev")
 # podman makes a container's network first, and then names it by a path like any other.
 _MADE_FOR_IT = ("netns-", "cni-")
@@ -31,15 +32,8 @@ def has_own_network(container: Container, host: Host) -> bool:
     return not launchers.is_own_network(host, network.joined) if network.joined else network.is_own
 
 
-def has_own_shm(container: Container) -> bool:
-    if container.namespace("ipc").joined:
-        return False  # A pod's members share one.
-    mount = container.mount_holding(SHM)
-    return mount is None or not mount.is_bind or mount.is_engines
-
-
 def why_network_stays(container: Container, launch: Launch, everything: bool) -> str | None:
-    """None if it may be given up for the host's. `everything` is the level `full`."""
+    """Say why the network may not become the host's, if so. `everything` is the level `full`."""
     if "join-host-namespace" not in container.engine.can:
         return f"{container.engine.name} has made the namespaces already"
     if joined := _of_others(container, "network", "user"):
@@ -51,7 +45,7 @@ def why_network_stays(container: Container, launch: Launch, everything: bool) ->
         # The engine would go on to configure the host's network as the container's.
         return "the engine sets up this container's network after the start"
     if not (everything or launch.was_asked_for):
-        return "PMIx is the site's MpiDefault, and the job did not ask for it"
+        return f"{launch.protocol} is the site's MpiDefault, and the job did not ask for it"
     if not (everything or (launch.flags.are_known and container.namespace("network").joined)):
         return "only the default network of `podman run` is given up without being asked"
     return None
@@ -63,8 +57,8 @@ def _of_others(container: Container, *kinds: str) -> str | None:
     return next((kind for kind, name in names if name and not name.startswith(_MADE_FOR_IT)), None)
 
 
-def join_processes(container: Container) -> Iterator[Edit]:
-    """The pids and /dev/shm together, since ranks that share it but are each pid 1 crash."""
+def join_processes(container: Container, host: Host, launch: Launch) -> Iterator[Edit]:
+    """Join the host's pids, /dev/shm and IPC namespace, as a rank with no container has them."""
     can_join = "join-host-namespace" in container.engine.can
     if not can_join or _of_others(container, *container.joined_namespaces()):
         return
@@ -75,6 +69,11 @@ def join_processes(container: Container) -> Iterator[Edit]:
             yield AddMount("/proc", "/proc", "bind", ("rbind", "rprivate", *_SAFE), reason)
     if has_own_shm(container):
         yield AddMount(SHM, SHM, "bind", ("rbind", "rprivate", *_SAFE), "ranks share memory")
+    yield from ipc.join_host(container, host, launch)
+    node, name = netns.node_name(host), container.spec.get("hostname")
+    is_renamed = name and name != node and not _is_named_by_id(container)
+    if node and is_renamed and (variables := launch.unset({"NCCL_HOSTID": node})):
+        yield SetEnv(variables, "NCCL takes ranks with different host names for different nodes")
 
 
 def without_cgroup(before: Container, after: Container) -> Finding | None:
@@ -86,8 +85,8 @@ def without_cgroup(before: Container, after: Container) -> Finding | None:
 
 
 def join_network(container: Container, host: Host) -> Iterator[Edit]:
-    """What podman's `--network=host` would have done."""
-    yield JoinHostNamespace("network", "ranks reach the PMIx server and each other")
+    """Do what podman's `--network=host` would have done."""
+    yield JoinHostNamespace("network", "ranks reach the launcher and each other")
     if _is_mounted_anew(container, "/sys"):
         reason = "a user namespace cannot mount sysfs for the host's network"
         yield AddMount("/sys", "/sys", "bind", ("rbind", "rprivate", "ro", *_SAFE), reason)

@@ -1,0 +1,65 @@
+/* Open MPI between ranks that have a container each.
+ *
+ * The hook forbids Open MPI's shared memory by a variable, since it crashes or hangs there without
+ * the help of this file. The ban is lifted by Open MPI's first call of getpid(), which comes before
+ * it reads any setting. So an Open MPI that this library does not reach keeps the ban. */
+#include "preload.h"
+
+#include <stdlib.h>
+
+#pragma weak getenv
+#pragma weak setenv
+#pragma weak unsetenv
+
+#define TRANSPORTS "OMPI_MCA_btl"
+#define SEGMENTS "OMPI_MCA_shmem"
+
+/* The library, and the components that Open MPI 4 keeps in files of their own. */
+static bool is_open_mpi_file(const char *name) {
+  return after(name, "libopen-pal") || after(name, "mca_shmem_");
+}
+
+static bool equals(const char *text, const char *other) {
+  const char *rest = text ? after(text, other) : NULL;
+  return rest && !*rest;
+}
+
+/* False if the job has chosen segments that its peers cannot open. */
+static bool prepare_for_peers(void) {
+  if (settings()->uses_sysv) {
+    setenv(SEGMENTS, "sysv", false);
+    if (!equals(getenv(SEGMENTS), "sysv")) return false;
+  }
+  if (settings()->pid != UNSET) {
+    /* Single copy names a peer by its pid, which means nothing in another PID namespace. */
+    setenv("OMPI_MCA_btl_vader_single_copy_mechanism", "none", true);
+    setenv("OMPI_MCA_smsc", "^cma", false);
+  }
+  return true;
+}
+
+/* Whether this process is one of the launcher's ranks, and not of an mpirun in the container. */
+static bool start_rank(void) {
+  if (!getenv || !setenv || !unsetenv || has_mapping(ANYWHERE, is_mpi_file) != true) return false;
+  const char *name = getenv("PMIX_NAMESPACE");
+  bool has_peers_outside = name && belongs_to_launcher(name);
+  if (has_peers_outside && !prepare_for_peers()) return false;
+  if (*settings()->ban && equals(getenv(TRANSPORTS), settings()->ban)) unsetenv(TRANSPORTS);
+  return has_peers_outside;
+}
+
+/* Open MPI does not map a segment whose creator has its own pid, and every rank may be pid 1. */
+EXPORTED pid_t getpid(void) {
+  static struct callers known;
+  static enum { UNDECIDED, RANK, OTHER } role;
+  int saved = errno;
+  long pid = UNSET;
+  if (settings()->pmi_descriptor != UNSET) refuse_if_mpich(__builtin_return_address(0));
+  bool has_work = role != OTHER && (settings()->uses_sysv || settings()->pid != UNSET);
+  if (has_work && is_caller(&known, __builtin_return_address(0), is_open_mpi_file)) {
+    if (role == UNDECIDED) role = start_rank() ? RANK : OTHER;
+    if (role == RANK) pid = settings()->pid;
+  }
+  errno = saved;
+  return pid == UNSET ? syscall(SYS_getpid) : pid;
+}
