@@ -53,7 +53,7 @@ def test_site_is_in_every_container_and_fabric_on_request(node, start, _flag):
     plain = node.must(f"{start.format('')} {LOOK}", user=True)
     assert plain == "27000@lic none\ntool\nread-only\n"
     script = "cat $LD_LIBRARY_PATH/name; head -c 3 /dev/cxi0 | wc -c; echo kept >/scratch/job/out"
-    asks = "USER=root HPC_HOOK_PROFILES=Fabric ENROOT_RESTRICT_DEV=y"
+    asks = "USER=nobody HPC_HOOK_PROFILES=Fabric ENROOT_RESTRICT_DEV=y"
     assert node.must(f"{asks} {start.format('')} sh -c '{script}'", user=True) == "fabric\n3\n"
     assert node.must("cat /scratch/job/out && rm /scratch/job/out") == "kept\n"
 

@@ -51,7 +51,7 @@ def ask(words: Sequence[str], with_diff: bool) -> list[answer.Answer]:
         [words[0], *options, *_OURS, *task], {**os.environ, PLAN_VARIABLE: request}
     )
     if is_pyxis and status == 0:
-        raise no_answer("srun", output, "the step's nodes need `hpc-hook install enroot`")
+        raise no_answer("srun", output, "the hook is off there, or needs `hpc-hook install enroot`")
     return _answers(output, one_for_each_task=not is_pyxis)
 
 
