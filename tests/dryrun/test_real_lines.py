@@ -154,6 +154,13 @@ def test_what_is_not_safe_is_not_run(node, installed, line, message):
     assert message in result.stdout
 
 
+def test_a_container_that_asks_for_nothing_is_planned_under_docker(node, installed):
+    node.must("rm /etc/hpc-hook/config.yaml")
+    result = dry_run(node, f"{DOCKER.replace(GPU, '--runtime hpc-hook')} lab {JOB}", user=False)
+    node.write("/etc/hpc-hook/config.yaml", CONFIG)
+    assert json.loads(result.stdout)["acts"] is False
+
+
 def test_the_engines_own_error_is_shown(node):
     result = dry_run(node, f"{PODMAN} absent {JOB}")
     assert (result.returncode, "absent: image not known" in result.stdout) == (2, True)

@@ -93,6 +93,14 @@ def test_one_partition_goes_live_during_an_audit(node, start, _flag):
     assert node.must(f"srun -p debug {task}", user=True) == "27000@lic\n"
 
 
+@pytest.mark.parametrize(("start", "_flag"), [STARTS[0], STARTS[2]])
+@pytest.mark.parametrize("when", ["ALWAYS", '{"User": job}', "{engine: [podman, enroot]}"])
+def test_the_guard_lets_a_plain_container_through_to_its_profile(node, start, _flag, when):
+    config = f"profiles:\r\n  a: {{when: {when}, env: {{A: b}}}}"
+    node.path(CONFIG).write_bytes(config.encode("utf-16"))
+    assert node.must(f"{start.format('')} sh -c 'echo $A'", user=True) == "b\n"
+
+
 def test_docker_gets_what_needs_no_user(node):
     only_here = '  d: {when: {engine: Docker}, devices: /dev/cxi*, env: {D: "1"}}\n'
     node.write(CONFIG, node.read(CONFIG) + only_here)
