@@ -21,6 +21,8 @@ fi
 
 warning="warning: the hook could not do its work, and the container starts without it"
 warning="$warning [hook-failed]: enroot: $guard cannot be run"
-command -p timeout 1 logger -t hpc-hook -p user.warning -- "$warning" 2>/dev/null
+job=${SLURM_JOB_ID-}
+job=${job%%[!0-9]*}
+command -p timeout 0.5 logger -t hpc-hook -p user.warning -- "job=${job:--} $warning" 2>/dev/null
 (printf 'hpc-hook: %s\n' "$warning" >&2)
 [ $# = 0 ] || exit 76

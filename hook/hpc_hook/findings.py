@@ -75,9 +75,10 @@ def most_severe_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
 
 
-def describe(finding: Finding, colour: bool = False) -> str:
+def describe(finding: Finding, colour: bool = False, dry_run: bool = False) -> str:
     """Write a finding out for a person."""
-    label = "repaired" if finding.repaired else finding.severity
+    repair = "would repair" if dry_run else "repaired"
+    label = repair if finding.repaired else finding.severity
     head = f"{paint(label, finding.severity, colour)}: {printable(finding.message)}"
     lines = [f"hpc-hook: {head} [{printable(finding.id)}]"]
     for number, evidence in enumerate(finding.evidence):

@@ -79,6 +79,7 @@ FAULTS = [
     ("nvidia-uvm", "uvm-device-missing", {"driver.uvm_major": 234}),
     ("gpus", "gpu-unhealthy", {"driver.smi": {"error": ["it ended with status 15"]}}),
     ("gpus", "driver-library-mismatch", {"driver.smi": {"error": [MISMATCH]}}),
+    ("reports", "report-folder-unfit", {"installation.report_folder": {"fault": "/r: gone"}}),
     ("bar1", "bar1-exhausted", {**FULL, "driver.held_nodes": ["/dev/nvidia1"]}),
     ("leaks", "leaked-gpu-workers", {"leaks.found": [LEAK]}),
     ("persistenced", "persistenced-not-running", {"system.daemons": {}}),

@@ -99,11 +99,11 @@ def test_run_starts_a_container_in_each_engine_and_leaves_none(site):
 
 
 def test_run_finds_a_hook_that_fails_open(site):
-    site.must(f"cd {PACKAGE}/rules && mv proc.py proc.gone")
+    site.must(f"cd {PACKAGE}/rules && mv proc proc.gone")
     try:
         checks, _ = doctor(site, "--run", user=True, fallback=True)
     finally:
-        site.must(f"cd {PACKAGE}/rules && mv proc.gone proc.py")
+        site.must(f"cd {PACKAGE}/rules && mv proc.gone proc")
     assert checks["run-podman"]["detail"] == "trial-start-failed"
 
 

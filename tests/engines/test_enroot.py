@@ -14,7 +14,7 @@ ROOTFS = "/home/job/.local/share/enroot/lab"
 OWN_HOOKS = "/home/job/.config/enroot/hooks.d"
 ASK = f"ask-socket {PERSISTENCED}"
 STEP = {"SLURM_JOB_ID": "9", "SLURM_STEP_ID": "0", "SLURM_STEP_GPUS": "2"}
-PYXIS = f"srun -n2 --container-image={PYXIS_IMAGE}"
+PYXIS = f"srun --quiet -n2 --container-image={PYXIS_IMAGE}"
 GPU_FOR_ALL = "/etc/enroot/environ.d/gpu.env"
 FAULTS = {
     "run": "echo '/run /run none x-create=dir,rbind 0 -1' > /etc/enroot/mounts.d/30-run.fstab",

@@ -7,7 +7,6 @@ import textwrap
 from collections.abc import Collection
 from typing import Any, Union
 
-import jsonschema
 import yaml
 
 from hpc_hook.base.errors import InputError
@@ -137,6 +136,8 @@ def _keep_as_text(node: yaml.Node) -> None:
 
 def validate(document: Document, schema: dict[str, Any]) -> None:
     """Raise InputError, with the place, for the first breach of a schema."""
+    import jsonschema  # Slow, and reading alone does not need it.
+
     error = next(jsonschema.Draft7Validator(schema).iter_errors(document.value), None)
     if error is None:
         return

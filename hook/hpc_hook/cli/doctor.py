@@ -9,19 +9,23 @@ from dataclasses import asdict
 
 from hpc_hook.base.errors import InputError
 from hpc_hook.base.text import at_most, paint, printable
+from hpc_hook.base.variables import items
 from hpc_hook.cli import output
 from hpc_hook.diagnosis.causes.node import SNAPSHOT_UNREADABLE
-from hpc_hook.diagnosis.verdict import FAILED, NOT_APPLICABLE, PASSED, UNCHECKED, Verdict
-from hpc_hook.doctor import checks, snapshot, transport
+from hpc_hook.diagnosis.verdict import FAILED, NOT_APPLICABLE, PASSED, UNCHECKED, WARNING, Verdict
+from hpc_hook.doctor import checks, metrics, snapshot, transport
 from hpc_hook.doctor.comparison import Comparison
+from hpc_hook.host import Host
 from hpc_hook.job.slurm import Step
 from hpc_hook.linux.files import MIB, read_bytes, read_descriptor
+from hpc_hook.reports import counts
 
 _MAX_INPUT = 512 * MIB
 _SHOWN_FAULTS = 20
 _LABELS = {
     PASSED: ("ok", "+"),
     FAILED: ("FAILED", "error"),
+    WARNING: ("warning", "warning"),
     UNCHECKED: ("unchecked", "warning"),
     NOT_APPLICABLE: ("-", "bold"),
 }
@@ -46,14 +50,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="group the nodes in these files of snapshots (- for stdin), and show the odd ones",
     )
-    output.add_json_flag(parser)
+    for flag, verb in (("--only", "run only"), ("--skip", "leave out")):
+        parser.add_argument(
+            flag, action="extend", type=items, metavar="CHECK,...", help=f"{verb} these checks"
+        )
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--brief", action="store_true", help="print one line, as for NHC")
+    form.add_argument(
+        "--prometheus", action="store_true", help="print metrics for node_exporter's textfile"
+    )
+    output.add_json_flag(form)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    names = _chosen(arguments)
     if arguments.compare:
         return _compare(arguments.compare, arguments.json)
-    host = checks.this_node()
-    verdicts = checks.examine(host)
+    # A check that is left out, perhaps as it disturbs jobs, must not have its programs run ahead.
+    host = checks.this_node() if len(names) == len(checks.CHECKS) else Host()
+    verdicts = checks.examine(host, names)
     if arguments.snapshot:
         # After the checks, so that it has the paths that they ask about.
         for line in transport.as_lines(snapshot.take(host), Step(dict(os.environ)).tasks > 1):
@@ -64,8 +79,16 @@ def run(arguments: argparse.Namespace) -> int:
 
         verdicts |= start_in_each_engine(host)
     findings = checks.findings_of(verdicts)
-    if arguments.json:
-        rows = [{"name": n, "status": v.status, "detail": v.detail} for n, v in verdicts.items()]
+    if arguments.prometheus:
+        print(*metrics.lines(verdicts, counts.totals(), host), sep="\n")
+        return 0  # The metrics tell of faults, and `&& mv` must publish them.
+    if arguments.brief:
+        print(printable(_in_one_line(verdicts)))
+    elif arguments.json:
+        rows = [
+            {"name": name, "status": v.status, "grade": v.grade, "detail": v.detail}
+            for name, v in verdicts.items()
+        ]
         output.print_json(findings, node=snapshot.node_name(), checks=rows)
     else:
         _print_verdicts(verdicts)
@@ -74,14 +97,38 @@ def run(arguments: argparse.Namespace) -> int:
     return output.exit_status(findings)
 
 
+def _chosen(arguments: argparse.Namespace) -> list[str]:
+    only, skip = arguments.only, arguments.skip or []
+    narrows = only is not None or skip or arguments.brief or arguments.prometheus
+    if narrows and (arguments.compare or arguments.snapshot):
+        raise InputError("--snapshot and --compare take no --only, --skip, --brief or --prometheus")
+    for name in [*(only or ()), *skip]:
+        if name not in checks.CHECKS:
+            raise InputError(f"there is no check {name!r}; choose from {', '.join(checks.CHECKS)}")
+    names = [name for name in checks.CHECKS if (only is None or name in only) and name not in skip]
+    if not names:
+        raise InputError("no check is left to run")
+    return names
+
+
+def _in_one_line(verdicts: dict[str, Verdict]) -> str:
+    named = {_LABELS[grade][0]: checks.naming(verdicts, grade) for grade in (FAILED, WARNING)}
+    faults = "; ".join(f"{label}: {names}" for label, names in named.items() if names)
+    return faults or f"ok: {_tally(verdicts)}"
+
+
+def _tally(verdicts: dict[str, Verdict]) -> str:
+    grades = Counter(verdict.grade for verdict in verdicts.values())
+    failures = f"{grades[FAILED]} failed, {grades[WARNING]} with a warning"
+    return f"{grades[PASSED]} passed, {failures}, {grades[UNCHECKED]} not checked"
+
+
 def _print_verdicts(verdicts: dict[str, Verdict]) -> None:
     for name, verdict in verdicts.items():
-        label, style = _LABELS[verdict.status]
+        label, style = _LABELS[verdict.grade]
         shown = paint(f"{label:<9}", style, output.wants_colour())
         print(f"{shown} {name:<18} {printable(verdict.detail)}")
-    counts = Counter(verdict.status for verdict in verdicts.values())
-    tally = f"{counts[PASSED]} passed, {counts[FAILED]} failed, {counts[UNCHECKED]} not checked"
-    print(f"\n{printable(snapshot.node_name())}: {tally}")
+    print(f"\n{printable(snapshot.node_name())}: {_tally(verdicts)}")
 
 
 def _compare(paths: list[str], as_json: bool) -> int:

@@ -9,7 +9,6 @@ from typing import BinaryIO
 
 from hpc_hook.base.errors import InputError
 from hpc_hook.cli.output import add_json_flag, print_findings, print_json
-from hpc_hook.diagnosis.explain import explain_logs
 from hpc_hook.findings import Finding
 
 
@@ -17,10 +16,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "logs", nargs="*", metavar="LOG", help="the logs of one job; - or none for standard input"
     )
+    parser.add_argument(
+        "--job",
+        metavar="JOB[_TASK][.STEP]",
+        help="read this Slurm job's reports too, and ask Slurm for its log if none is named",
+    )
     add_json_flag(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.job is not None:
+        from hpc_hook.cli import ticket
+
+        return ticket.answer(arguments.job, arguments.logs, _opened, arguments.json)
+    from hpc_hook.diagnosis.explain import explain_logs  # Slow, and a job may have no log.
+
     if not arguments.logs and sys.stdin and sys.stdin.isatty():
         raise InputError("name a log, or pipe one in; give - to paste one and end with Ctrl-D")
     findings = explain_logs(_opened(arguments.logs or ["-"]))

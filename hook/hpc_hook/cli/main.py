@@ -15,7 +15,7 @@ from hpc_hook.base.text import printable
 COMMANDS = {
     "plan": "show what a container's start would change, and change nothing",
     "doctor": "check this node and the installation, or compare many nodes",
-    "explain": "name the cause and the fix from a job's log",
+    "explain": "name the cause and the fix from a job's log and its reports",
     "report": "show what the hook found and changed at recent starts",
     "reap": "list or end orphaned GPU processes",
     "install": "hook into container engines",

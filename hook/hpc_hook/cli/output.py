@@ -8,12 +8,13 @@ import os
 import sys
 from collections.abc import Sequence
 
+from hpc_hook.base.text import printable
 from hpc_hook.findings import Finding, describe
 
 JSON_VERSION = 1
 
 
-def add_json_flag(parser: argparse.ArgumentParser) -> None:
+def add_json_flag(parser: argparse._ActionsContainer) -> None:
     """Declare `--json`."""
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
@@ -31,10 +32,18 @@ def print_json(findings: Sequence[Finding], **fields: object) -> None:
     print(json.dumps(document, indent=2))
 
 
-def print_findings(findings: Sequence[Finding]) -> None:
+def print_findings(findings: Sequence[Finding], dry_run: bool = False) -> None:
     """Print findings for a person."""
     for finding in findings:
-        print(describe(finding, wants_colour()))
+        print(describe(finding, wants_colour(), dry_run))
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """Print rows of cells in columns."""
+    cells = [[printable(cell) or "-" for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def exit_status(findings: Sequence[Finding]) -> int:

@@ -20,8 +20,11 @@ DISABLED = f"{FOLDER}/disabled"
 MAX_SIZE = MIB // 4
 
 OFF, WARN, FIX, FULL = range(4)
-REPORT_DEFAULTS = {"folder": None, "keep": 200}
 PROFILE_EDITS = ("mounts", "devices", "env", "prepend")
+# What may follow HPC_HOOK_ beside a rule's name: for users, and between the hook's own steps.
+VARIABLES = ("DEVICES", "DRY_RUN", "PMIX_IDENTITY", "RUNTIME")
+OWN_VARIABLES = ("LISTENER", "OWES_GPUS", "TOOL_STATUS")
+REPORT_DEFAULTS = {"folder": None, "group": None, "keep": 20_000}
 
 
 class Settings:
@@ -42,6 +45,8 @@ class Config:
         self.rules: dict[str, dict[str, Any]] = values.get("rules", {})
         self.reports: dict[str, Any] = {**REPORT_DEFAULTS, **values.get("reports", {})}
         self.profiles: dict[str, dict[str, Any]] = values.get("profiles", {})
+        # A site that sets `keep` gets exactly that many, however old they are.
+        self.expires_reports = "keep" not in values.get("reports", {})
         # A message for each key that this release lacks. A later release's config still works.
         self.unknown = list(unknown)
 
@@ -104,10 +109,11 @@ class Config:
 
     def complaints(self, container: Container) -> list[Finding]:
         """Warn of the keys and variables that this start ignores."""
-        ignored = [*self.unknown, *_misspelt_levels(container.launcher)]
+        ignored = [*self.unknown, *_misspelt_levels(container.launcher), *_unknown(container)]
         if not ignored:
             return []
-        return [SETTING_IGNORED.finding("warning", *ignored)]
+        remedy = "" if self.unknown else "(user) correct the variable, or unset it"
+        return [SETTING_IGNORED.finding("warning", *ignored, remedy=remedy)]
 
 
 def _asked_level(name: str, env: dict[str, str], otherwise: int) -> int:
@@ -130,6 +136,16 @@ def _misspelt_levels(launcher: dict[str, str]) -> Iterator[str]:
         is_level = launcher.get(variable) and variable != PROFILES_VARIABLE
         if is_level and _asked_level(name, launcher, -1) < 0:
             yield f"{variable}={launcher[variable]} is not one of {', '.join(LEVELS)}"
+
+
+def _unknown(container: Container) -> list[str]:
+    names = {n for n in (*container.launcher, *container.env) if n.startswith("HPC_HOOK_")}
+    known = [f"HPC_HOOK_{word.upper()}" for word in (*rules.NAMES, *VARIABLES)]
+    if not (unknown := names - {*known, *(f"HPC_HOOK_{word}" for word in OWN_VARIABLES)}):
+        return []
+    from hpc_hook.config.variables import describe_unknown
+
+    return describe_unknown(sorted(name[:80] for name in unknown), known)
 
 
 def site_files(folder: str = FOLDER) -> list[str]:

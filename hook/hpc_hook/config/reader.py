@@ -22,6 +22,7 @@ def schema() -> dict[str, Any]:
     }
     reports: dict[str, Schema] = {
         "folder": {"type": "string", "pattern": "^/"},
+        "group": {"type": ["string", "integer"], "minLength": 1, "minimum": 0},
         "keep": {"type": "integer", "minimum": 0, "maximum": 100_000},
     }
     sections = {"rules": record(**each_rule), "reports": record(**reports)}

@@ -11,6 +11,7 @@ from hpc_hook.host import Host, slurmd, system
 from hpc_hook.host.nvidia import has_driver
 
 PASSED, FAILED, UNCHECKED, NOT_APPLICABLE = "passed", "failed", "unchecked", "not-applicable"
+WARNING = "warning"
 
 
 @dataclass
@@ -18,6 +19,12 @@ class Verdict:
     status: str
     detail: str
     findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def grade(self) -> str:
+        """Give the status, but WARNING for a failure without an error."""
+        has_error = any(finding.severity == "error" for finding in self.findings)
+        return WARNING if self.status == FAILED and not has_error else self.status
 
 
 def passed(detail: str) -> Verdict:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from hpc_hook import rules
 from hpc_hook.base.errors import InputError
 from hpc_hook.diagnosis.verdict import Verdict, unchecked
-from hpc_hook.doctor import account_checks, hook_checks, node_checks, toolkit_checks
+from hpc_hook.doctor import account_checks, hook_checks, node_checks, report_checks, toolkit_checks
 from hpc_hook.doctor import facts as installation
 from hpc_hook.findings import Finding, most_severe_first
 from hpc_hook.host import Host, toolkit
 from hpc_hook.install import ENGINES
 from hpc_hook.rules.gpu import facts as driver
 
+# The hook fails open, so no fault that these find keeps a job from starting.
+OF_THE_HOOK = ("config", "reports", *ENGINES, "ownership", "injectors", "precreate")
 CHECKS: dict[str, Callable[[Host], Verdict]] = {
     **{name: check for part in rules.parts("checks") for name, check in part.CHECKS.items()},
     "toolkit": toolkit_checks.nvidia_toolkit,
@@ -24,6 +26,7 @@ CHECKS: dict[str, Callable[[Host], Verdict]] = {
     **account_checks.CHECKS,
     "selinux": node_checks.selinux_labels,
     "config": hook_checks.config,
+    "reports": report_checks.reports,
     **{name: partial(hook_checks.engine, name) for name in ENGINES},
     "ownership": hook_checks.ownership,
     "injectors": hook_checks.one_injector,
@@ -43,8 +46,14 @@ def this_node() -> Host:
     return host
 
 
-def examine(host: Host) -> dict[str, Verdict]:
-    return {name: _verdict(check, host) for name, check in CHECKS.items()}
+def examine(host: Host, names: Iterable[str] = CHECKS) -> dict[str, Verdict]:
+    """Run these checks."""
+    return {name: _verdict(CHECKS[name], host) for name in names}
+
+
+def naming(verdicts: dict[str, Verdict], grade: str) -> str:
+    """Name the checks with this grade, each with its findings: `gpus (gpu-unhealthy), ...`."""
+    return ", ".join(f"{name} ({v.detail})" for name, v in verdicts.items() if v.grade == grade)
 
 
 def _verdict(check: Callable[[Host], Verdict], host: Host) -> Verdict:

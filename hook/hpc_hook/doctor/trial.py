@@ -9,6 +9,7 @@ import re
 import shutil
 import tarfile
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from hpc_hook.host import Host, nvidia, system
 from hpc_hook.install import docker
 from hpc_hook.install.libexec import CRUN_WRAPPER, RUNC_WRAPPER
 from hpc_hook.linux import programs
-from hpc_hook.reports.archive import report_paths
+from hpc_hook.reports.archive import Archive, Selection
 from hpc_hook.rules.gpu import facts as driver
 from hpc_hook.rules.gpu.cdi import facts as cdi
 
@@ -81,7 +82,9 @@ def _reports() -> set[str] | None:
         settings = load_config().reports
     except (OSError, InputError):
         return set()
-    return set(report_paths(settings["folder"])) if settings["keep"] else None
+    recent = Archive(settings).paths(Selection(since=time.time() - 2 * _SECONDS))
+    ours = {name for name, folder in recent if folder.endswith(f"/{os.uname().nodename}")}
+    return ours if settings["keep"] else None
 
 
 class _Trial:

@@ -18,6 +18,7 @@ from hpc_hook.install import (
     INSTALLED_GUARD,
     LIBEXEC,
     access,
+    audit_mode,
     containerd,
     containerd_conf,
     crio,
@@ -127,7 +128,7 @@ def _docker(tree: Tree) -> Route:
         reason = f"the running daemon does not know the runtime {docker.RUNTIME}"
         raise Inactive(reason, "(admin) run `systemctl reload docker`")
     is_default = settings.get("default-runtime") == docker.RUNTIME
-    detail = "the default runtime" if is_default else f"with --runtime {docker.RUNTIME}"
+    detail = audit_mode.DOCKER_BY_DEFAULT if is_default else f"with --runtime {docker.RUNTIME}"
     return _by_script(tree, str(entry.get("path")), detail)
 
 

@@ -23,6 +23,7 @@ from hpc_hook.engines.start import Start
 from hpc_hook.findings import Finding
 from hpc_hook.job.container import Container, Engine
 from hpc_hook.job.created import Created
+from hpc_hook.job.gpu_variables import requested_devices
 from hpc_hook.linux.files import MIB, read_bytes, read_optional
 from hpc_hook.linux.ids import Caller, this_process
 from hpc_hook.plan import Plan
@@ -55,6 +56,10 @@ def enroot(call: Call) -> int:
     start = Start(container, created.id)
     handled = start.applies and _apply(start, created, environment)
     start.announce()
+    if start.plan.dry_run and stock and requested_devices(container, {}) is not None:
+        from hpc_hook.engines.enroot_audit import watch
+
+        watch(start.report, scratch)
     if start.applies and not (handled or start.refused) and _has_twin(container, stock):
         os.write(1, b"ceded")
         return DONE

@@ -7,14 +7,9 @@ import os
 import sys
 
 from hpc_hook import rules
-from hpc_hook.base.errors import fault
-from hpc_hook.diagnosis.causes.hook import HOOK_FAILED
 from hpc_hook.engines import STAND_ASIDE, START, Call
-from hpc_hook.engines.user import tell
 from hpc_hook.host import state
 from hpc_hook.linux import descriptors
-from hpc_hook.linux.errands import attempt
-from hpc_hook.reports import send_to_syslog
 
 _MODULES = {
     "precreate": "podman",
@@ -22,6 +17,7 @@ _MODULES = {
     "prestart": "stages",
     "poststop": "stages",
     "enroot": "enroot",
+    "nvidia_failed": "enroot_audit",
 }
 
 
@@ -35,14 +31,8 @@ def main() -> None:
         state.use_cache()
         status = getattr(rules.module(f"engines.{_MODULES[mode]}"), mode)(call)
     except Exception as error:
-        _confess(error, call.caller_pid if mode == "precreate" else None)
+        from hpc_hook.engines.fallback import confess
+
+        confess(error, mode, call)
         status = STAND_ASIDE
     os._exit(status)  # Nothing is buffered, and tearing the interpreter down takes a while.
-
-
-def _confess(error: Exception, listener: int | None) -> None:
-    evidence = fault(error)
-    finding = HOOK_FAILED.finding("warning", evidence)
-    line = f"warning: {finding.message} [{finding.id}]: {evidence}"
-    attempt(lambda: send_to_syslog(line, "warning"))
-    tell([finding], listener)

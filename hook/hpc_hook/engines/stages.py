@@ -89,6 +89,8 @@ def _act(handover: dict[str, Any], created: Created) -> Progress:
     ]
     for goal, stored in zip(goals, handover["goals"]):
         goal.rule = stored.get("rule", "")
+    if handover["start"]:
+        Report(**handover["start"]["report"])  # For the record of a crash.
     progress = reach(goals, created)
     try:
         _publish(handover, created, progress)
@@ -103,6 +105,7 @@ def _publish(handover: dict[str, Any], created: Created, progress: Progress) -> 
     start = handover["start"] or _start_in_bundle(created.scratch)
     report = Report(**start["report"])
     report.add((), progress.refused)
+    report.is_counted = not created.pid  # The container has ended.
     logs = handover["logs"] or progress.refused or bool(progress.findings and not created.pid)
     report.publish(bool(progress.findings), logs, progress.findings)
     listener = user.still_running(start["listener"])

@@ -6,7 +6,7 @@ from hpc_hook import reports
 from hpc_hook.config import load_config
 from hpc_hook.engines.goals import Progress, reach
 from hpc_hook.engines.step_ipc import prepared_plan
-from hpc_hook.engines.user import tell
+from hpc_hook.engines.user import tell, tell_pyxis_job
 from hpc_hook.findings import Finding
 from hpc_hook.job.container import Container
 from hpc_hook.job.created import Created
@@ -16,9 +16,13 @@ class Start:
     """One container's plan and report."""
 
     def __init__(self, container: Container, container_id: str) -> None:
+        who = container.engine.name, container.caller.host_uid, container.launcher
+        self.report = reports.begin(*who, container_id)
+        self.report.container = container
         config = load_config()
+        self.report.configure(config)
         self.plan = prepared_plan(container, config, container_id)
-        self.report = reports.begin(self.plan, config, container_id)
+        self.report.take(self.plan)
         self.refused: bool = self.report.fields["refused"]
         self.applies = self.plan.acts and not (self.plan.dry_run or self.refused)
 
@@ -29,6 +33,8 @@ class Start:
         if not self.plan.dry_run:
             tell(self.plan.findings, listener)
         self.report.publish(store=True, log=not continues)
+        if not (self.plan.dry_run or self.refused):  # pyxis shows the words of a start that fails.
+            tell_pyxis_job(self.plan.findings, self.report)
 
     def note(self, findings: list[Finding], refused: bool = False) -> None:
         """Add findings to the plan and to its report."""

@@ -7,6 +7,7 @@ import os
 from hpc_hook.base.hints import Sequence
 from hpc_hook.findings import Finding, describe, most_severe_first
 from hpc_hook.linux.processes import identity
+from hpc_hook.reports import Report
 
 
 def tell(findings: Sequence[Finding], listener: int | None = None) -> bool:
@@ -15,6 +16,15 @@ def tell(findings: Sequence[Finding], listener: int | None = None) -> bool:
     if not worth_saying:
         return True
     return say("".join(f"{describe(finding)}\n" for finding in worth_saying), listener)
+
+
+def tell_pyxis_job(findings: Sequence[Finding], report: Report) -> None:
+    """Under pyxis, which drops our stderr, send warnings to the job's output another way."""
+    has_warning = any(finding.severity != "info" for finding in findings)
+    if has_warning and report.container and report.fields["engine"] == "pyxis":
+        from hpc_hook.engines import pyxis_output
+
+        pyxis_output.tell(findings, report.container.launcher, report.folder)
 
 
 def say(text: str, listener: int | None = None) -> bool:

@@ -40,17 +40,22 @@ def step_ipc_folder(caller: Caller) -> str:
     return f"{base}/ipc-{os.uname().nodename}"
 
 
-def open_private(path: str, parent: int | None = None) -> int:
-    """Open a folder, creating it. Anyone can plant one in /var/tmp, so it has to be ours alone."""
+def open_or_make(path: str, mode: int, parent: int | None = None) -> int:
+    """Open a folder that is no link, creating it."""
     flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
     try:
-        folder = os.open(path, flags, dir_fd=parent)
+        return os.open(path, flags, dir_fd=parent)
     except FileNotFoundError:
         try:
-            os.mkdir(path, 0o700, dir_fd=parent)
+            os.mkdir(path, mode, dir_fd=parent)
         except FileExistsError:
             pass  # Ranks start together.
-        folder = os.open(path, flags, dir_fd=parent)
+        return os.open(path, flags, dir_fd=parent)
+
+
+def open_private(path: str, parent: int | None = None) -> int:
+    """Open a folder, creating it. Anyone can plant one in /var/tmp, so it has to be ours alone."""
+    folder = open_or_make(path, 0o700, parent)
     status = os.fstat(folder)
     if status.st_uid != os.geteuid() or status.st_mode & 0o077:
         os.close(folder)

@@ -50,7 +50,9 @@ def install(context: Context, engines: Sequence[str], audit: bool) -> None:
         audit_mode.start(context)
     for engine in (name for name in ENGINES if name in engines or name in installed.engines):
         _install_engine(context, engine)
-    if not audit:
+    if audit:
+        audit_mode.note_unseen(context, found_engines(tree))
+    else:
         audit_mode.end(context)
     if tree.exists(DISABLED):
         context.note(f"The hook does nothing while {DISABLED} exists.")

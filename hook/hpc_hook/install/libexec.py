@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,6 +13,7 @@ from hpc_hook.install import INSTALLED_GUARD, LIBEXEC, bytecode
 from hpc_hook.install.context import Context
 from hpc_hook.install.tree import Tree
 
+HEALTH_CHECK = f"{LIBEXEC}/health-check"
 RUNTIME_WRAPPER = f"{LIBEXEC}/hpc-hook-runtime"
 RUNC_WRAPPER = f"{LIBEXEC}/hpc-hook-runc"
 CRUN_WRAPPER = f"{LIBEXEC}/hpc-hook-crun"
@@ -34,8 +36,15 @@ def wrappers_of(engines: Iterable[str]) -> set[str]:
 def write(context: Context) -> None:
     context.tree.write(INSTALLED_GUARD, Path(GUARD).read_text(), 0o755)
     bytecode.write(context.tree)
+    write_for_slurm(context, HEALTH_CHECK, "health-check.sh", context.record.python)
     for wrapper in _REAL_RUNTIMES:
         write_wrapper(context, wrapper, active=wrapper not in context.record.retired)
+
+
+def write_for_slurm(context: Context, path: str, template: str, python: str) -> None:
+    """Stage a script that slurm.conf may name. With no `python` it does nothing."""
+    packages = os.path.dirname(os.path.dirname(context.record.start))
+    context.tree.write(path, context.render(template, PYTHON=python, PACKAGES=packages), 0o755)
 
 
 def write_wrapper(context: Context, wrapper: str, active: bool) -> None:
@@ -58,5 +67,6 @@ def retire(context: Context) -> None:
     guard = _ENABLED.sub(_NEVER_ENABLED, Path(GUARD).read_text())
     context.tree.write(INSTALLED_GUARD, guard, 0o755)
     context.tree.remove(BYTECODE)
+    write_for_slurm(context, HEALTH_CHECK, "health-check.sh", python="")
     for wrapper in _REAL_RUNTIMES:
         write_wrapper(context, wrapper, active=False)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import re
 import shlex
 
 from hpc_hook.install import LIBEXEC
 from hpc_hook.install.context import Context, State
-from hpc_hook.install.libexec import CRUN_WRAPPER, RUNC_WRAPPER
+from hpc_hook.install.libexec import CRUN_WRAPPER, RUNC_WRAPPER, write_for_slurm
 from hpc_hook.install.tree import Tree
 
 EPILOG = f"{LIBEXEC}/slurm-epilog"
@@ -25,7 +24,7 @@ def found(tree: Tree) -> bool:
 
 def install(context: Context, earlier: State) -> State:
     tree, named = context.tree, "slurm" in context.named
-    _write_epilog(context, context.record.python)
+    write_for_slurm(context, EPILOG, "epilog.sh", context.record.python)
     if earlier and not named:
         return earlier
     folder = next((f for f in _FOLDERS if tree.exists(f"{f}/slurm.conf")), None)
@@ -51,7 +50,7 @@ def install(context: Context, earlier: State) -> State:
 
 
 def uninstall(context: Context, state: State) -> None:
-    _write_epilog(context, python="")
+    write_for_slurm(context, EPILOG, "epilog.sh", python="")
     path = state["oci_conf"]
     text = (path and context.tree.text(path)) or ""
     if text == state["oci_text"]:
@@ -60,11 +59,6 @@ def uninstall(context: Context, state: State) -> None:
     elif LIBEXEC in text:
         context.note(f"slurm: {path} still names a wrapper in {LIBEXEC}; name the runtime there.")
     context.note(f"slurm: {EPILOG} now does nothing. Take it out of slurm.conf if it is there.")
-
-
-def _write_epilog(context: Context, python: str) -> None:
-    packages = os.path.dirname(os.path.dirname(context.record.start))
-    context.tree.write(EPILOG, context.render("epilog.sh", PYTHON=python, PACKAGES=packages), 0o755)
 
 
 def _settings(tree: Tree, path: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""The record of one start: a stored report, and one line in syslog."""
+"""The record of one start: a stored report, one line in syslog, and a count."""
 
 from __future__ import annotations
 
@@ -12,118 +12,155 @@ from hpc_hook.base import jsontext
 from hpc_hook.base.errors import InputError
 from hpc_hook.base.hints import Any, Callable, Sequence
 from hpc_hook.base.text import printable
+from hpc_hook.diagnosis.causes.hook import HOOK_FAILED
 from hpc_hook.findings import Finding, to_plain
-from hpc_hook.host import state
+from hpc_hook.host import Host
 from hpc_hook.job.slurm import Step
 from hpc_hook.linux.errands import attempt
-from hpc_hook.linux.files import MIB, read_descriptor, write_atomically
+from hpc_hook.linux.files import MIB, read_descriptor
+from hpc_hook.reports import store as storage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from hpc_hook.config import Config
+    from hpc_hook.job.container import Container
     from hpc_hook.plan import Plan
 
 REPORT_VERSION = 1
 MAX_SIZE = MIB // 4
+OUTCOMES = ("started", "refused", "audit", "fallback")
 _MAX_WORD, _MAX_EVIDENCE = 128, 500
 _PRIORITIES = {"error": syslog.LOG_ERR, "warning": syslog.LOG_WARNING, "info": syslog.LOG_INFO}
+_OF_THE_JOB = {
+    "partition": "SLURM_JOB_PARTITION",
+    "account": "SLURM_JOB_ACCOUNT",
+    "array_job": "SLURM_ARRAY_JOB_ID",
+    "array_task": "SLURM_ARRAY_TASK_ID",
+}
 
 
 class Report:
-    """`fields` is the stored format. `folder` and `keep` are the site's settings."""
+    """One start's report. `fields` is the stored format, and the rest are the site's settings."""
 
-    def __init__(self, fields: dict[str, Any], folder: str | None, keep: int) -> None:
+    # The one that this process works on, for the record of a crash.
+    current: Report | None = None
+
+    def __init__(
+        self,
+        fields: dict[str, Any],
+        folder: str | None = None,
+        keep: int = 0,
+        group: str | None = None,
+        expires: bool = False,
+    ) -> None:
         self.fields = fields
         self.folder = folder
         self.keep = keep
+        self.group = group
+        self.expires = expires
+        self.container: Container | None = None  # A later step has only the hand-over.
+        self.is_counted = False
+        Report.current = self
+
+    def configure(self, config: Config) -> None:
+        """Take the site's settings for storing it."""
+        self.folder, self.keep = config.reports["folder"], config.reports["keep"]
+        self.group = None if config.reports["group"] is None else str(config.reports["group"])
+        self.expires = config.expires_reports
+
+    def take(self, plan: Plan) -> None:
+        """Fill in what was planned."""
+        self.fields |= {
+            **_of_job(plan.edited.launcher),  # Now without what another step handed down.
+            "dry_run": plan.dry_run,
+            "refused": bool(plan.refusals) and not plan.dry_run,
+            "findings": to_plain(plan.findings),
+            "edits": [edit.to_json() for edit in plan.edits],
+            "measured": plan.measured,
+        }
+        if plan.dry_run:
+            from hpc_hook.reports import forecast
+
+            self.fields["forecast"] = forecast.of_plan(plan, Host())
 
     def add(self, findings: Sequence[Finding], refused: bool = False) -> None:
         self.fields["findings"] += to_plain(findings)
         self.fields["refused"] |= refused
 
     def handover(self) -> dict[str, Any]:
-        """Enough for a later step to go on with this report. It shows in `ps`, so no details."""
+        """Give a later step enough to go on with this report. It shows in `ps`, so no details."""
         findings = [_brief(finding, "id", "severity") for finding in self.fields["findings"]]
         fields = {**self.fields, "findings": findings, "edits": []}
-        return {"fields": fields, "folder": self.folder, "keep": self.keep}
+        settings = ("folder", "keep", "group", "expires")
+        return {"fields": fields, **_brief(vars(self), *settings)}
 
     def publish(self, store: bool, log: bool, later: Sequence[Finding] | None = None) -> None:
-        """Store and log it, without waiting for a folder or a syslog that hangs.
+        """Store, log and count it, without waiting for a folder or a syslog that hangs.
 
         `later` are the findings of a step that has only the hand-over's brief copy.
         """
         if not (store or log):
             return
         self.add(later or ())
-        line = self.line()
+        line, counters, uid = self.line(), self._counters(), self.fields["uid"]
+        tasks = [lambda: self._store(later)] if store and self.keep else []
+        if log:
+            tasks.append(lambda: send_to_syslog(*line))
+        if log and not self.is_counted:
+            tasks.append(lambda: storage.count(uid, counters))
+        self.is_counted |= log
+        attempt(lambda: _side_by_side(tasks))
 
-        def keep() -> None:
-            if later is not None:
-                refused = self.fields["refused"]
-                self._reload()
-                self.add(later, refused)
-            self._store()
+    def _counters(self) -> list[str]:
+        has_failed = any(finding["id"] == HOOK_FAILED.id for finding in self.fields["findings"])
+        return [outcome(self.fields), *[storage.FALLBACKS] * has_failed]
 
-        def record() -> None:
-            # Side by side, as either may hang.
-            sent = _in_thread(lambda: send_to_syslog(*line)) if log and store else None
-            if store:
-                keep()
-            else:
-                send_to_syslog(*line)
-            if sent:
-                sent.acquire()
+    def _store(self, later: Sequence[Finding] | None) -> None:
+        store = storage.Store(self.fields, self.folder, self.group)
+        if later is not None:
+            # The details are in the stored copy. Without one, nothing is stored again.
+            ending = {
+                key: self.fields[key] for key in ("refused", "fallback") if key in self.fields
+            }
+            data = read_descriptor(store.open_report(), MAX_SIZE, "report")
+            self.fields = jsontext.loads(data, "report") | ending
+            self.add(later)
+        elif self.container:
+            from hpc_hook.reports.images import image_of
 
-        attempt(record)
-
-    def _reload(self) -> None:
-        """Take the details back from the stored copy. Without one, nothing is stored again."""
+            image = image_of(self.container, self.fields["container"])
+            self.fields["image"] = image[:_MAX_EVIDENCE]
         try:
-            descriptor = os.open(self._name(), os.O_RDONLY, dir_fd=self._open_folder())
-            self.fields = jsontext.loads(read_descriptor(descriptor, MAX_SIZE, "report"), "report")
-        except (OSError, InputError):
-            self.keep = 0
-
-    def _store(self) -> None:
-        if not self.keep:
-            return
-        try:
-            folder = self._open_folder()
-            # A draft, which another start may be writing, is as old as the report it becomes.
-            others = sorted(set(os.listdir(folder)) - {self._name()}, key=lambda n: n.lstrip("."))
-            for name in others[: max(0, len(others) + 1 - self.keep)]:
-                _remove(name, folder)
-            write_atomically(self._name(), self._bounded(), 0o600, folder)
-        except OSError:
-            pass  # A full or unwritable folder stops nothing, and syslog still has the line.
+            store.write(self._bounded())
+        finally:
+            store.prune(self.keep, self.expires)
 
     def line(self) -> tuple[str, str]:
-        """The line for syslog, and its severity."""
+        """Make the line for syslog, and find its severity."""
         fields, findings = self.fields, self.fields["findings"]
-        keys = ("job", "step", "user", "uid", "engine", "container")
-        words = {key: fields[key] for key in keys} | {
+        words = _brief(fields, "job", "step", "user", "uid", "engine", "container") | {
             "version": fields["hook"],
             "outcome": outcome(fields),
+            **({"forecast": fields["forecast"]} if "forecast" in fields else {}),
             "findings": ",".join(dict.fromkeys(finding["id"] for finding in findings)),
             "report": fields["id"],
         }
         line = " ".join(f"{key}={_word(str(value)) or '-'}" for key, value in words.items())
+        if fields.get("fallback"):
+            last = findings[-1]
+            line += f" warning: {last['message']} [{last['id']}]: {last['evidence'][0]}"
         return line, min((f["severity"] for f in findings), default="info", key=_rank)
-
-    def _name(self) -> str:
-        return f"{self.fields['id']}.json"
-
-    def _open_folder(self) -> int:
-        # A folder for each node, so that nodes that share a filesystem prune only their own.
-        own = state.open_private(state.folder_of(self.fields["uid"], self.folder))
-        return state.open_private(self.fields["node"], state.open_private("reports", own))
 
     def _bounded(self) -> bytes:
         data = jsontext.dumps(self.fields)
         if len(data) <= MAX_SIZE:
             return data
         edits = [
-            {"kind": edit["kind"], "reason": edit["reason"][:_MAX_WORD]}
+            {
+                "kind": edit["kind"],
+                "reason": edit["reason"][:_MAX_WORD],
+                "rule": edit.get("rule", ""),
+            }
             for edit in self.fields["edits"][:200]
         ]
         findings = [
@@ -133,57 +170,81 @@ class Report:
         return jsontext.dumps({**self.fields, "findings": findings, "edits": edits, "cut": True})
 
 
-def begin(plan: Plan, config: Config, container_id: str) -> Report:
-    container, now = plan.edited, time.time()
-    step, launcher = Step(container.launcher), container.launcher
-    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(now))
+def begin(engine: str, uid: int, launcher: dict[str, str], container_id: str) -> Report:
+    """Make a report that says who starts what, before anything that could fail is tried."""
+    now, job = time.time(), _of_job(launcher)
+    unique = f"{storage.stamp(now)}-{int(now % 1 * 1000):03}{os.urandom(2).hex()}"
+    # With the job in the file's name, a ticket needs no other file opened.
+    numbers = [job[key] for key in ("job", "array_job") if is_job_number(job[key])]
+    fields = {
+        "version": REPORT_VERSION,
+        "id": "-".join([unique, *(numbers or ["0"])]),
+        "time": int(now),
+        "node": os.uname().nodename,
+        "hook": VERSION,
+        "engine": engine,
+        "uid": uid,
+        "container": container_id[:_MAX_WORD],
+        **job,
+        "image": "",
+        "dry_run": False,
+        "refused": False,
+        "findings": [],
+        "edits": [],
+    }
+    return Report(fields)
+
+
+def _of_job(launcher: dict[str, str]) -> dict[str, str]:
+    step = Step(launcher)
     names = {
-        "container": container_id,
         "job": step.job,
         "step": step.step,
         # The launcher's word for it: looking the uid up could wait for a directory server.
         "user": launcher.get("SLURM_JOB_USER") or launcher.get("USER", ""),
+        **{key: launcher.get(variable, "") for key, variable in _OF_THE_JOB.items()},
     }
-    fields = {
-        "version": REPORT_VERSION,
-        "id": f"{stamp}-{int(now % 1 * 1000):03}{os.urandom(2).hex()}",
-        "time": int(now),
-        "node": os.uname().nodename,
-        "hook": VERSION,
-        "engine": container.engine.name,
-        "uid": container.caller.host_uid,
-        **{key: value[:_MAX_WORD] for key, value in names.items()},
-        "dry_run": plan.dry_run,
-        "refused": bool(plan.refusals) and not plan.dry_run,
-        "findings": to_plain(plan.findings),
-        "edits": [edit.to_json() for edit in plan.edits],
-        "measured": plan.measured,
-    }
-    return Report(fields, config.reports["folder"], config.reports["keep"])
+    return {key: value[:_MAX_WORD] for key, value in names.items()}
+
+
+def is_job_number(text: str) -> bool:
+    """Tell whether Slurm could have given a job this id."""
+    return text.isascii() and text.isdigit() and len(text) <= 10
 
 
 def outcome(fields: dict[str, Any]) -> str:
+    """Name which of OUTCOMES a start had."""
+    if fields.get("fallback"):
+        return "fallback"
     return "audit" if fields["dry_run"] else "refused" if fields["refused"] else "started"
 
 
 def send_to_syslog(line: str, severity: str) -> None:
+    """Send one line. It may hang, so a start does it in an errand."""
     syslog.openlog("hpc-hook", syslog.LOG_PID, syslog.LOG_USER)
     syslog.syslog(_PRIORITIES[severity], printable(line))
 
 
-def _in_thread(work: Callable[[], None]) -> _thread.LockType:
-    """Start `work`, and return a lock that is free once it is done."""
-    done = _thread.allocate_lock()
+def _side_by_side(tasks: Sequence[Callable[[], None]]) -> None:
+    """Do each task in a thread of its own, as any may hang, and wait for them all."""
 
-    def run() -> None:
+    def run(task: Callable[[], None], done: _thread.LockType) -> None:
         try:
-            work()
+            task()
+        except (OSError, InputError):
+            pass  # A full or unwritable folder stops nothing, and syslog still has the line.
         finally:
             done.release()
 
-    done.acquire()
-    _thread.start_new_thread(run, ())
-    return done
+    locks = [_thread.allocate_lock() for _ in tasks]
+    for task, done in zip(tasks, locks):
+        done.acquire()
+        try:
+            _thread.start_new_thread(run, (task, done))
+        except RuntimeError:
+            run(task, done)  # The job is at its limit of processes.
+    for done in locks:
+        done.acquire()
 
 
 def _rank(severity: str) -> int:
@@ -191,16 +252,9 @@ def _rank(severity: str) -> int:
 
 
 def _word(value: str) -> str:
-    """A value that cannot pass for another field."""
+    """Spell a value so that it cannot pass for another field."""
     return value.replace(" ", "\\x20").replace("=", "\\x3d")
 
 
 def _brief(entry: dict[str, Any], *keys: str) -> dict[str, Any]:
     return {key: entry[key] for key in keys}
-
-
-def _remove(name: str, folder: int) -> None:
-    try:
-        os.unlink(name, dir_fd=folder)
-    except FileNotFoundError:
-        pass  # Another start pruned it first.

@@ -1,75 +1,305 @@
-"""Reading stored reports back."""
+"""Find and read stored reports. Few files are opened, and none is held, as a store can be huge."""
 
 from __future__ import annotations
 
-import glob
+import heapq
 import os
+import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from hpc_hook.base import jsontext
-from hpc_hook.base.documents import Document, validate
 from hpc_hook.base.errors import InputError
-from hpc_hook.base.schemas import FLAG, NUMBER, TEXT, Schema, list_of, record
+from hpc_hook.findings import SEVERITIES
 from hpc_hook.host import state
 from hpc_hook.linux.files import read_descriptor
 from hpc_hook.linux.ids import this_process
-from hpc_hook.reports import MAX_SIZE, REPORT_VERSION
+from hpc_hook.reports import MAX_SIZE, REPORT_VERSION, store
+
+Stored = dict[str, Any]
+
+_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+_FOLDER_FLAGS = _FLAGS | os.O_DIRECTORY
+_HEAD = 640  # The bytes in which the hook writes a report's job and container.
+_PLAIN_NAME = len("20261230-035318-0591ba3.json")  # The first release put no job in the name.
+_MOST_FAULTS, _BATCH = 20, 1000
+USERS_FOLDER_NAME = re.compile(rf"{state.USER_PREFIX}([0-9]+)(?:{store.SHARED_SUFFIX})?")
+_ID = re.compile(r"[0-9]{8}-[0-9]{6}")
+_JOB = re.compile(r"([0-9]{1,10})(?:_([0-9]{1,10}))?(?:\.([0-9]{1,10}))?")
+
+# Root reads what users have written, so the form is checked. jsonschema takes 100 times as long.
+_TEXTS = ("id", "node", "hook", "engine", "container", "job", "step", "user")
+_REPORT = {
+    **dict.fromkeys(_TEXTS, str),
+    "time": int,
+    "uid": int,
+    "dry_run": bool,
+    "refused": bool,
+    "findings": list,
+    "edits": list,
+}
+_FINDING = {"id": str, "message": str, "remedy": str, "evidence": list, "repaired": bool}
+_EDIT: dict[str, type] = {"kind": str, "reason": str}
+_LATER_TEXTS = ("partition", "account", "array_job", "array_task", "image", "forecast", "rule")
 
 
-def _whole(**fields: Schema) -> Schema:
-    return record(*fields, **fields)
+@dataclass
+class Job:
+    """A Slurm job as people name it. An array's number alone means all of its tasks."""
+
+    number: str
+    task: str = ""
+    step: str = ""
+    own_ids: Collection[str] = ()  # Its tasks' own job ids, where Slurm has told them.
+
+    @classmethod
+    def parse(cls, text: str) -> Job:
+        """Read JOB[_TASK][.STEP]."""
+        if not (match := _JOB.fullmatch(text.strip())):
+            raise InputError(f"{text!r} is not a job, such as 4711, 4711.0 or 4711_3")
+        return cls(*match.groups(""))
+
+    def __str__(self) -> str:
+        return self.number + (self.task and f"_{self.task}") + (self.step and f".{self.step}")
+
+    def has(self, report: Stored) -> bool:
+        """Tell whether a report is of this job."""
+        if self.step not in ("", report["step"]):
+            return False
+        if report.get("array_job") == self.number:
+            return self.task in ("", report.get("array_task"))
+        return report["job"] in self.own_ids or (report["job"] == self.number and not self.task)
 
 
-_FINDING = _whole(
-    **dict.fromkeys(("id", "message", "remedy"), TEXT),
-    severity={"enum": ["info", "warning", "error"]},
-    evidence=list_of(TEXT),
-    repaired=FLAG,
-)
-# Root reads what users have written, so the form is checked.
-SCHEMA = _whole(
-    version={"enum": [REPORT_VERSION]},
-    **dict.fromkeys(("id", "node", "hook", "engine", "container", "job", "step", "user"), TEXT),
-    time={"type": "integer", "minimum": 0, "maximum": 2**36},
-    uid=NUMBER,
-    dry_run=FLAG,
-    refused=FLAG,
-    findings=list_of(_FINDING),
-    edits=list_of(_whole(kind=TEXT, reason=TEXT)),
-)
+def job_name(report: Stored) -> str:
+    """Name a report's job as squeue does."""
+    is_task = report.get("array_job") and report.get("array_task")
+    return f"{report['array_job']}_{report['array_task']}" if is_task else str(report["job"])
 
 
-def report_paths(configured: str | None) -> list[str]:
-    """The caller's reports, or everyone's for root; oldest first. Also those from before a move."""
-    uid = this_process().host_uid
-    folders = {glob.escape(state.folder_of(uid, base)) for base in (None, configured)}
-    if uid == 0:
-        bases = {state.USERS_FOLDER, configured or state.USERS_FOLDER}
-        folders |= {f"{glob.escape(base)}/{state.USER_PREFIX}*" for base in bases}
-    paths = {path for folder in folders for path in glob.glob(f"{folder}/reports/*/*.json")}
-    return sorted(paths, key=os.path.basename)
+@dataclass
+class Selection:
+    """Which reports are wanted. What is left empty selects all."""
+
+    prefix: str = ""
+    job: Job | None = None
+    since: float = 0
+    user: str = ""
+    uid: int | None = None  # That user's, where known.
+    finding: str = ""
+    owners: Collection[int] = ()  # Only their folders are looked into.
+
+    def has(self, report: Stored) -> bool:
+        """Tell whether a report is wanted."""
+        return (
+            (report["id"].startswith(self.prefix) or report["container"].startswith(self.prefix))
+            and (self.job is None or self.job.has(report))
+            and report["time"] >= self.since
+            and (self.user in ("", report["user"]) or report["uid"] == self.uid)
+            and (not self.finding or any(f["id"] == self.finding for f in report["findings"]))
+        )
 
 
-def read_report(path: str) -> dict[str, Any]:
-    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY)
-    with open(descriptor, "rb"):
+class Archive:
+    """The reports that the caller may read: their own, or all for root and the site's group."""
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self.faults: list[str] = []  # The first of the files that could not be read.
+        self.fault_count = 0
+        self._uid = this_process().host_uid
+        self._base: str | None = settings["folder"]
+        gid = None if settings["group"] is None else store.gid_of(str(settings["group"]))
+        if gid is not None and not this_process().rootless:
+            _join(gid)
+        self._is_helpdesk = gid in (os.getegid(), *os.getgroups())
+
+    def paths(self, selection: Selection) -> Iterator[tuple[str, str]]:
+        """Yield the name and the folder of each report that may be wanted, in no order."""
+        oldest = store.stamp(selection.since) if selection.since else ""
+        for folder, descriptor, names in self._listings(selection.owners):
+            if oldest:
+                names = [name for name in names if name >= oldest]
+            if selection.job:
+                names = _of_job(selection.job, names, descriptor)
+            if prefix := selection.prefix:
+                named = {name for name in names if name.startswith(prefix)}
+                others = [] if _ID.match(prefix) else list(set(names) - named)
+                start = jsontext.dumps(prefix)[:-1]
+                names = [*named, *_having(b'"container":', (start,), others, descriptor)]
+            for name in names:
+                yield name, folder
+
+    def in_any_order(self, selection: Selection) -> Iterator[Stored]:
+        """Yield the wanted reports, in memory that does not grow with the store."""
+        return self._read(self.paths(selection), selection)
+
+    def oldest_first(self, selection: Selection) -> Iterator[Stored]:
+        """Yield the wanted reports by their time."""
+        return self._read(iter(sorted(self.paths(selection))), selection)
+
+    def newest(self, selection: Selection, count: int) -> list[Stored]:
+        """Return the last `count` of the wanted reports, oldest first."""
+        reports: list[Stored] = []
+        paths, wanted = self.paths(selection), 2 * count
+        while True:
+            batch = heapq.nlargest(wanted, paths)
+            for report in self._read(iter(batch), selection):
+                reports.insert(0, report)
+                if len(reports) == count:
+                    return reports
+            if len(batch) < wanted:
+                return reports
+            paths, wanted = filter(batch[-1].__gt__, self.paths(selection)), 50_000
+
+    def _read(self, paths: Iterator[tuple[str, str]], selection: Selection) -> Iterator[Stored]:
+        for name, folder in paths:
+            try:
+                report = read_report(f"{folder}/{name}")
+            except FileNotFoundError:
+                continue  # A start has pruned it.
+            except (InputError, OSError) as error:
+                self._note(str(error))
+                continue
+            if selection.has(report):
+                yield report
+
+    def _note(self, fault: str) -> None:
+        self.fault_count += 1
+        if len(self.faults) < _MOST_FAULTS:
+            self.faults.append(fault)
+
+    def _users_folders(self, owners: Collection[int]) -> Iterator[str]:
+        """Those on this node count too, as they have the reports from before a move."""
+        if self._uid == 0:
+            yield state.ROOT_FOLDER
+        for base in {state.USERS_FOLDER, os.path.normpath(self._base or state.USERS_FOLDER)}:
+            if self._uid == 0 or (self._is_helpdesk and base != state.USERS_FOLDER):
+                matches = filter(None, map(USERS_FOLDER_NAME.fullmatch, self._names(base)))
+                yield from (f"{base}/{m[0]}" for m in matches if not owners or int(m[1]) in owners)
+            else:
+                own = state.folder_of(self._uid, base)
+                yield from (own, own + store.SHARED_SUFFIX)
+
+    def _listings(self, owners: Collection[int]) -> Iterator[tuple[str, int, list[str]]]:
+        """Yield each node's folder, open, with the names of its reports."""
+        for user in self._users_folders(owners):
+            for node in self._names(f"{user}/reports"):
+                folder = f"{user}/reports/{node}"
+                try:
+                    descriptor = os.open(folder, _FOLDER_FLAGS)
+                    try:
+                        for names in _batches(descriptor):
+                            yield folder, descriptor, names
+                    finally:
+                        os.close(descriptor)
+                except OSError as error:
+                    self._note(str(error))
+
+    def _names(self, folder: str) -> list[str]:
+        try:
+            return os.listdir(folder)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except OSError as error:
+            self._note(str(error))
+            return []
+
+
+def _join(gid: int) -> None:
+    """Make root a member. Under root_squash, its other groups are all that a server grants it."""
+    try:
+        os.setgroups([gid, *os.getgroups()])
+    except OSError:
+        pass  # Then it reads what it could before.
+
+
+def _batches(folder: int) -> Iterator[list[str]]:
+    names = []
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            name = entry.name
+            if name[-5:] == ".json" and name[0] != ".":
+                names.append(name)
+                if len(names) == _BATCH:
+                    yield names
+                    names = []
+    yield names
+
+
+def _of_job(job: Job, names: list[str], folder: int) -> list[str]:
+    numbers = {job.number, *job.own_ids}
+    tagged = [
+        name
+        for name in names
+        if len(name) > _PLAIN_NAME and not numbers.isdisjoint(name[_PLAIN_NAME - 4 : -5].split("-"))
+    ]
+    plain = [name for name in names if len(name) <= _PLAIN_NAME]
+    return tagged + _having(b'"job":', tuple(f'"{n}"'.encode() for n in numbers), plain, folder)
+
+
+def _having(key: bytes, values: tuple[bytes, ...], names: list[str], folder: int) -> list[str]:
+    """Drop the reports whose first bytes show that a field begins with none of these values."""
+    kept = []
+    # Noting the time of access costs more than the read.
+    flags = _FLAGS | (os.O_NOATIME if names and _may_skip_atime(folder) else 0)
+    for name in names:
+        try:
+            descriptor = os.open(name, flags, dir_fd=folder)
+            try:
+                _, has_key, rest = os.read(descriptor, _HEAD).partition(key)
+            finally:
+                os.close(descriptor)
+            if has_key and not rest.lstrip().startswith(values) and len(rest) > 140:
+                continue
+        except OSError:
+            pass  # Reading it in full will tell what is wrong.
+        kept.append(name)
+    return kept
+
+
+def _may_skip_atime(folder: int) -> bool:
+    return os.geteuid() in (0, os.fstat(folder).st_uid)
+
+
+def read_report(path: str) -> Stored:
+    """Read one report of any release, and check its form."""
+    descriptor = os.open(path, _FLAGS)
+    try:
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             raise InputError(f"{path}: not a file")
-        report: dict[str, Any] = jsontext.loads(read_descriptor(descriptor, MAX_SIZE, path), path)
-    validate(Document(report, path), SCHEMA)
+        report: Stored = jsontext.loads(read_descriptor(descriptor, MAX_SIZE, path), path)
+    finally:
+        os.close(descriptor)
+    if fault := _fault_of(report):
+        raise InputError(f"{path}: {fault}")
     for edit in report["edits"]:
         if edit["kind"] == "remove-hook" and isinstance(edit.get("hook"), dict):
             edit["hook"].pop("env", None)  # An earlier release stored the engine's environment.
     return report
 
 
-def read_reports(paths: list[str], unreadable: list[str]) -> Iterator[dict[str, Any]]:
-    for path in paths:
-        try:
-            yield read_report(path)
-        except FileNotFoundError:
-            pass  # A start has pruned it.
-        except (InputError, OSError) as error:
-            unreadable.append(str(error))
+def _fault_of(report: Any) -> str:
+    if not isinstance(report, dict) or report.get("version") != REPORT_VERSION:
+        return f"not a report of version {REPORT_VERSION}"
+    if fault := _wrong_field(report, _REPORT):
+        return fault
+    if not 0 <= report["time"] <= 2**36:
+        return "time is out of range"
+    for finding in report["findings"]:
+        if fault := _wrong_field(finding, _FINDING):
+            return f"findings: {fault}"
+        is_text = all(type(line) is str for line in finding["evidence"])
+        if not is_text or finding.get("severity") not in SEVERITIES:
+            return "findings: the severity or the evidence has the wrong form"
+    faults = (_wrong_field(edit, _EDIT) for edit in report["edits"])
+    return next((f"edits: {fault}" for fault in faults if fault), "")
+
+
+def _wrong_field(entry: Any, types: dict[str, type]) -> str:
+    if type(entry) is not dict:
+        return "an entry is not an object"
+    wrong = [key for key, kind in types.items() if type(entry.get(key)) is not kind]
+    wrong += [key for key in _LATER_TEXTS if key in entry and type(entry[key]) is not str]
+    return f"{wrong[0]} is missing or has the wrong type" if wrong else ""

@@ -22,3 +22,8 @@ VARIABLE_NOT_REPRESENTABLE = Cause(
     "enroot's environment file cannot hold a variable, so it is not set",
     "(user) give it a plain name and a value of one line",
 )
+REPORT_FOLDER_UNFIT = Cause(
+    "report-folder-unfit",
+    "the folder for reports cannot take every user's, or shows them to the wrong group",
+    "(admin) give reports.folder the mode 1777, or to reports.group with the mode 3777",
+)

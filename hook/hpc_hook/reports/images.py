@@ -1,0 +1,64 @@
+"""Find the name of a container's image, where its engine reveals it."""
+
+from __future__ import annotations
+
+import os
+
+from hpc_hook.base import jsontext
+from hpc_hook.base.errors import InputError
+from hpc_hook.job.container import Container
+from hpc_hook.linux.files import MIB, read_bytes
+
+_ANNOTATIONS = ("io.kubernetes.cri.image-name", "io.kubernetes.cri-o.ImageName")
+_PROVENANCE = b"# enroot-provenance: "
+_PODMAN_LISTS = ("volatile-containers.json", "containers.json")
+
+
+def image_of(container: Container, container_id: str) -> str:
+    """Name the image, or return "". It may read the engine's files, so it belongs in an errand."""
+    try:
+        name = _revealed(container, container_id)
+    except (OSError, InputError, LookupError, TypeError):
+        return ""
+    # enroot takes docker://USER@REGISTRY#IMAGE, and people try a password there too.
+    scheme, slashes, rest = name.rpartition("://")
+    _, at, place = rest.partition("@")
+    has_login = at and not (place.startswith("sha256:") or rest.startswith(("/", ".")))
+    return scheme + slashes + place if has_login else name
+
+
+def _revealed(container: Container, container_id: str) -> str:
+    engine, launcher = container.engine.name, container.launcher
+    if engine == "pyxis":  # Slurm keeps srun's flags from us.
+        return _provenance(container) or launcher.get("PYXIS_CONTAINER_IMAGE", "")
+    if engine == "enroot":
+        # The root of a squashfs file has no name of its own.
+        return _provenance(container) or ("" if container_id == "overlay" else container_id)
+    if engine == "podman":
+        return _in_podmans_storage(container.rootfs, container_id)
+    hostname = container.mount_at("/etc/hostname")
+    if hostname and hostname.source.endswith(f"/containers/{container_id}/hostname"):
+        path = f"{os.path.dirname(hostname.source)}/config.v2.json"  # Docker's.
+        return str(jsontext.loads(read_bytes(path), path)["Config"]["Image"])
+    return next(filter(None, map(container.annotations.get, _ANNOTATIONS)), "")
+
+
+def _provenance(container: Container) -> str:
+    """Read where `enroot import` says that it got the image."""
+    root = container.image()
+    try:
+        line = (root.read("/etc/rc", 512, head=True) or b"" if root else b"").partition(b"\n")[0]
+    except (OSError, InputError):
+        return ""
+    return os.fsdecode(line.removeprefix(_PROVENANCE)) if line.startswith(_PROVENANCE) else ""
+
+
+def _in_podmans_storage(rootfs: str, container_id: str) -> str:
+    """The root is STORAGE/overlay/LAYER/merged, or STORAGE/vfs/dir/LAYER."""
+    driver = rootfs.rsplit("/", 2)[0]
+    for path in (f"{driver}-containers/{name}" for name in _PODMAN_LISTS):
+        entries = jsontext.loads(read_bytes(path, MIB), path) if os.path.exists(path) else ()
+        for entry in entries:
+            if entry["id"] == container_id:
+                return str(jsontext.loads(os.fsencode(entry["metadata"]), path)["image-name"])
+    return ""
