@@ -118,7 +118,9 @@ def _last_resort(candidates: list[Candidate]) -> list[Candidate]:
 
 def _severity(candidate: Candidate, explained: list[Sighting]) -> Severity:
     """A cause of lines that likelier causes already explain is only an alternative."""
-    if {seen.place for seen in candidate.sightings} <= {seen.place for seen in explained}:
+    own, known = ({seen.place for seen in each} for each in (candidate.sightings, explained))
+    # The other lines of a broad cause follow from the narrow one that was listed before it.
+    if own <= known or (own & known and candidate.is_broad and not candidate.is_proven):
         return "info"
     return "warning" if REPORTED <= candidate.score <= WARNING else "error"
 

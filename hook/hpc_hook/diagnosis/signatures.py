@@ -81,7 +81,6 @@ _PATHS = [
         f"pyxis: {{|slurmd: }}couldn't mkdir *: {MISSING}",
         f"pyxis: mktemp: failed to create *: {MISSING}",
         f"/enroot/{{docker|runtime|common}}.sh: line #: *: {UNWRITABLE}",
-        f"failed to make directory *enroot*, because {UNWRITABLE}",
     ),
     # enroot's default for its runtime path, which only a login session creates.
     Signature(
@@ -103,8 +102,6 @@ _PATHS = [
         "error mounting /* to rootfs at **: permission denied",
         "rootfs_linux.go:#: mounting /* to rootfs * caused stat /*: permission denied",
         "error binding the path /*: permission denied",
-        "singularity_mount() Can't stat /* directory: permission denied",
-        "Failed to return to current path /*: permission denied",
         "{while mounting|failed to get mount source|mount source} /**: permission denied",
         "failed to fulfil mount request: open /*: permission denied",
         certain=False,

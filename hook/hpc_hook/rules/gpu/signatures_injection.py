@@ -55,7 +55,6 @@ _CDI = [
         f"{{nvidia.com|amd.com|intel.com}}/gpu=*: {MISSING}",
         "{nvidia.com|amd.com|intel.com}/gpu=* is not an absolute path",
         "could not select device driver cdi",
-        "CDI is not enabled",
         "{invalid device|bad format for device|bad mode specified}~nvidia.com/gpu=",
         certain=False,
     ),

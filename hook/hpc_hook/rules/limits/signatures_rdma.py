@@ -19,7 +19,6 @@ SIGNATURES = [
         "memlock-too-low",
         f"{PINNING_CALL}**{ANY_NO_MEMORY}",
         "max locked memory {(ulimit -l) to|limit (*) is too low}",
-        "error trying to allocate some locked memory",
         "libibverbs: Warning: RLIMIT_MEMLOCK is",
         "memlock limits are set too low",
         "Failed to create a completion queue (CQ):** Cannot allocate memory",

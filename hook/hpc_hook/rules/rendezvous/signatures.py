@@ -96,7 +96,6 @@ _NAMES = [
         "{getaddrinfo failed : |error encountered when getting address info :} Name or service",
         f"gethostbyname(**gaierror: [Errno {{-|}}#] {UNRESOLVED}",
         "{gethostbyname failed,|unable to get host address for}",
-        "Call to getaddrinfo failed :",
         certain=False,
     ),
     Signature(
