@@ -37,6 +37,8 @@ elif what == "shm":
 elif what == "numa":
     number = {"x86_64": 239, "aarch64": 236}[platform.machine()]
     check("get_mempolicy", libc.syscall(number, 0, 0, 0, 0, 0))
+elif what == "home":
+    os.mkdir(os.path.expanduser("~/.cache"))
 elif what == "kfd":
     check("Unable to open /dev/kfd read-write", libc.open(b"/dev/kfd", os.O_RDWR))
 elif what == "pidfd":
@@ -68,6 +70,7 @@ OCI = [
         before="--ulimit nofile=1024",
     ),
     docker("uid-has-no-name", f"--user 1042 {{}} {PYTHON} name", "-e USER=$(id -un)"),
+    docker("home-unwritable", f"--user 1042 {{}} {PYTHON} home", "-e HOME=/tmp"),
     docker("numa-calls-denied", f"{{}} {PYTHON} numa", "--cap-add=SYS_NICE"),
     docker("pidfd-getfd-denied", f"{{}} {PYTHON} pidfd", "--cap-add=SYS_PTRACE"),
     docker(

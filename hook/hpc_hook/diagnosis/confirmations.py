@@ -30,6 +30,8 @@ CHECKS = {
     "image-wrong-architecture": "`file COMMAND` names another processor than `uname -m`",
     "library-not-in-image": "`ldd PROGRAM` in the container says `not found`",
     "library-too-old": "`ldd --version` in the container is older than the message asks for",
+    "home-unwritable": '`touch "$HOME/x"` fails in the container',
+    "enroot-hook-failed": "the line before the hook's name says what it could not do",
     "capability-missing": "the program works with that `--cap-add`",
     "seccomp-denies-call": "the program works with `--security-opt seccomp=unconfined`",
 }

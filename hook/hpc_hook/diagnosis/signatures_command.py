@@ -1,7 +1,7 @@
 """The last steps of a start: mounts, the command, its libraries, capabilities and seccomp."""
 
 from hpc_hook.diagnosis.errno_text import MISSING, REFUSED
-from hpc_hook.diagnosis.signature import LIKELY, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import LIKELY, REPORTED, WARNING, Clue, Signature
 
 # Below the causes that know the very file or library in such a message.
 _GENERAL = WARNING + 1
@@ -59,6 +59,8 @@ _COMMAND = [
         f"enroot-switchroot: failed to execute: *: {MISSING}",
         "/etc/rc: {exec: line #|line #: exec}: *: not found",
         "bad interpreter: No such file",
+        f"/usr/bin/env: *: {MISSING}",
+        "srun: fatal: Can not execute",
         "unable to find the specified executable file",
         weight=_GENERAL,
     ),
@@ -67,6 +69,14 @@ _COMMAND = [
         f"exec /*: {MISSING}",
         weight=_GENERAL,
         unless=Clue(f"/usr/libexec/*: {MISSING}", f"fork/exec /{{usr|proc|opt|run}}*: {MISSING}"),
+    ),
+    # A script goes on after this, and its job may pass.
+    Signature("command-not-in-image", ": command not found", weight=REPORTED),
+    Signature(
+        "home-unwritable",
+        "{Permission denied|Read-only file system}: {/|/root/|/nonexistent/}.{cache|config|local}",
+        "{Permission denied|Read-only file system}: /.triton",
+        weight=LIKELY - 10,
     ),
     Signature(
         "command-not-executable",
@@ -90,6 +100,7 @@ _COMMAND = [
     Signature(
         "library-not-in-image",
         "{loading shared libraries|ImportError|OSError}: lib*: cannot open shared object file",
+        "loading shared libraries: /*: cannot open shared object file",
         "Error loading shared library lib",
         weight=_GENERAL,
     ),

@@ -1,7 +1,7 @@
 """What an engine needs of the node and of the user's account before it can start anything."""
 
 from hpc_hook.diagnosis.errno_text import MISSING, REFUSED
-from hpc_hook.diagnosis.signature import LIKELY, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import LAST_RESORT, LIKELY, WARNING, Clue, Signature
 
 SIGNATURES = [
     Signature(
@@ -77,14 +77,20 @@ SIGNATURES = [
         "fuse: {device not found|failed to open /dev/fuse}",
         "{Failed to open() /dev/net/tun|open(/dev/net/tun):}",
         "pyxis: seccomp filter failed",
+        "find runc path: exec: runc: executable file not found",
+        "squashfuse_ll exited: {fuse|fusermount}",
         weight=LIKELY,
     ),
     Signature(
         "pyxis-not-loaded",
         "unrecognized option --container-{image|name|mounts}",
         "spank_pyxis.so{: Incompatible plugin version|: Dlopen of plugin file failed}",
+        "SPANK plugin pyxis option * not found",
         "Incompatible Slurm plugin *spank_pyxis.so",
         "Failed to load plugin *spank_pyxis.so",
+    ),
+    Signature(
+        "enroot-hook-failed", "enroot/hooks.d/{10|50}-* exited with return code", weight=LAST_RESORT
     ),
     Signature(
         "root-cannot-pivot",

@@ -73,6 +73,13 @@ _ENROOT = [
         "does not exist, and --container-image is not set",
         weight=LIKELY,
     ),
+    # pyxis takes a file's name for a registry's unless it begins with / or ./
+    Signature(
+        "image-not-found enroot-import-failed",
+        "importing docker image: *.sqsh",
+        weight=LIKELY,
+        beside=Clue("failed to import docker image"),
+    ),
     Signature(
         "image-damaged",
         "[ERROR] Invalid image format:",
@@ -80,6 +87,9 @@ _ENROOT = [
         "Filesystem uses * compression, this is unsupported",
         "Squashfs image uses * compression, this version supports only",
         "image format not recognized",
+        "Something went wrong trying to read the squashfs image",
+        "failed to mount squashfs filesystem",
+        "bad superblock for squashfs image partition",
         weight=LIKELY,
     ),
 ]
@@ -93,6 +103,7 @@ _OTHERS = [
         "did not resolve to an alias and no unqualified-search registries",
         "short-name resolution enforced but cannot prompt",
         "invalid reference format",
+        "remote has no library client",
         f"could not open image *: failed to retrieve path for *: lstat *: {MISSING}",
         weight=LIKELY,
     ),

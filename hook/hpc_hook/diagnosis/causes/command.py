@@ -67,3 +67,8 @@ RLIMIT_REFUSED = Cause(
     "the container asks for a higher resource limit than its launcher may set",
     "(user) take `--ulimit` out, or keep it within `ulimit -Ha`; create a stored container anew",
 )
+HOME_UNWRITABLE = Cause(
+    "home-unwritable",
+    "the container's user has no home folder that programs can write their caches to",
+    "(user) add `-e HOME=/tmp`, or mount a folder of your own as the home",
+)

@@ -99,3 +99,9 @@ ROOT_CANNOT_PIVOT = Cause(
     "(admin) boot the node with its root on tmpfs; for podman set no_pivot_root = true in "
     "containers.conf",
 )
+ENROOT_HOOK_FAILED = Cause(
+    "enroot-hook-failed",
+    "one of enroot's own hooks failed on this image or node",
+    "(user) correct the path in the line before the hook's name; (admin) upgrade enroot, or take "
+    "that hook out of hooks.d",
+)

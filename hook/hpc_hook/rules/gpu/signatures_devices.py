@@ -51,6 +51,7 @@ SIGNATURES = [
         "cudaErrorNoDevice",
         "CUDA_ERROR_NO_DEVICE",
         "No CUDA GPUs are available",
+        "no NVIDIA GPU device is present",
         *numbered(100),
         weight=LIKELY,
     ),
