@@ -36,8 +36,12 @@ _MOUNTS = [
         "crun: mount /* to *: not a directory",
         "trying to mount a directory onto a file",
         "destination * doesn't exist in container",
+        "to mount list: destination must be an absolute path",
+        "Base home directory does not exist within the container",
+        "ERROR : Target /*/mnt/final/* doesn't exist",
         weight=LIKELY - 10,
     ),
+    Signature("mount-target-unusable", "Non existant bind point (*) in container", weight=WARNING),
     Signature(
         "workdir-missing",
         "pyxis: couldn't chdir to",
@@ -102,6 +106,7 @@ _COMMAND = [
         "{loading shared libraries|ImportError|OSError}: lib*: cannot open shared object file",
         "loading shared libraries: /*: cannot open shared object file",
         "Error loading shared library lib",
+        "a shared library is likely missing in the image",
         weight=_GENERAL,
     ),
     Signature(

@@ -77,6 +77,7 @@ SIGNATURES = [
         "fuse: {device not found|failed to open /dev/fuse}",
         "{Failed to open() /dev/net/tun|open(/dev/net/tun):}",
         "pyxis: seccomp filter failed",
+        "default OCI runtime {crun|runc} not found",
         "find runc path: exec: runc: executable file not found",
         "squashfuse_ll exited: {fuse|fusermount}",
         weight=LIKELY,

@@ -89,7 +89,6 @@ _ENROOT = [
         "image format not recognized",
         "Something went wrong trying to read the squashfs image",
         "failed to mount squashfs filesystem",
-        "bad superblock for squashfs image partition",
         weight=LIKELY,
     ),
 ]
@@ -146,6 +145,7 @@ _OTHERS = [
         "is not supported over {nfs|lustre|gpfs|overlayfs|zfs|ecryptfs|aufs|extfs|xfs|network}",
         "backing file system is unsupported for this graph driver",
         "kernel does not support overlay fs",
+        "processing tar file(lchown *: value too large for defined data type",
         "{processing tar file|ApplyLayer exit status}**lsetxattr *: operation not supported",
         "{processing tar file|ApplyLayer exit status}**{lchown|open} /*: " + REFUSED,
         weight=LIKELY,

@@ -37,3 +37,8 @@ AMD_DRIVER_NOT_LOADED = Cause(
     "AMD's kernel module is not loaded",
     "(admin) run `modprobe amdgpu`; if that fails, install amdgpu-dkms for the running kernel",
 )
+NVIDIA_HOOK_IN_CDI_MODE = Cause(
+    "nvidia-hook-in-cdi-mode",
+    "the toolkit is set to a mode in which NVIDIA's hook does not serve `--gpus`",
+    "(user) add `--runtime=nvidia`, or use `--device nvidia.com/gpu=all` in place of `--gpus`",
+)

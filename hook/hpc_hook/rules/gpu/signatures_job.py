@@ -1,7 +1,7 @@
 """What ROCm, CUDA programs and communication libraries say of the GPUs that they were given."""
 
 from hpc_hook.diagnosis.errno_text import ANY_DENIED, ANY_MISSING, ANY_NOT_PERMITTED
-from hpc_hook.diagnosis.signature import LIKELY, Clue, Signature
+from hpc_hook.diagnosis.signature import LIKELY, WARNING, Clue, Signature
 
 _AMD = [
     Signature(
@@ -63,6 +63,9 @@ SIGNATURES = [
         "OPTIX_ERROR_LIBRARY_NOT_FOUND",
         weight=LIKELY,
     ),
+    # nvidia-smi has come without libcuda.
+    Signature("driver-capability-missing", "CUDA Version: N/A", weight=WARNING),
+    Signature("nvidia-hook-in-cdi-mode", "invoking the NVIDIA Container Runtime Hook directly"),
     Signature(
         "driver-library-not-in-cache driver-library-not-found gpu-not-passed",
         "libcuda.so cannot found",

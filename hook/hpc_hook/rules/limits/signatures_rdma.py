@@ -135,6 +135,7 @@ SIGNATURES = [
         "roce-gid-outside-netns",
         "ibv_modify_qp failed",
         "Failed to modify QP {|#} to RTR",
+        "failed to modify to RTR: No such device",
         "ibv_query_gid{|_ex} failed",
         "Unable to create ah.",
         "{No suitable GID found|GID is NULL, please check your GID index}",

@@ -130,6 +130,13 @@ SIGNATURES = [
         "Unable to write to PMI_fd",
         aftermath=True,
     ),
+    Signature(
+        "slurm-pmix-unusable",
+        "can not load PMIx library",
+        "Couldn't find the specified plugin name for mpi/pmix",
+        "cannot create {mpi |}context for mpi/pmix",
+        weight=LIKELY,
+    ),
     Signature("mpirun-needs-ssh", "MCA parameter plm_rsh_agent was set to a path"),
     Signature("mpirun-as-root", "has detected an attempt to run as root"),
     Signature("mpirun-lacks-slots", "There are not enough slots available in the system"),
