@@ -1,8 +1,8 @@
 /* This library is loaded into every program of a container, so it must never break one.
  *
  * It links no C library, and so one binary serves glibc and musl. What it borrows from the
- * program's is declared weak. It allocates nothing and leaves errno as it was.
- * Once loaded it takes no lock, because it also runs in signal handlers and after a fork. */
+ * program's is declared weak. It leaves errno as it was. Outside MPI_Init it allocates nothing
+ * and takes no lock once loaded, because it also runs in signal handlers and after a fork. */
 #pragma once
 #define _GNU_SOURCE
 #include <errno.h>

@@ -31,7 +31,8 @@ static bool prepare_for_peers(void) {
     if (!equals(getenv(SEGMENTS), "sysv")) return false;
   }
   if (settings()->pid != UNSET) {
-    /* Single copy names a peer by its pid, which means nothing in another PID namespace. */
+    /* Single copy and CUDA's IPC both need the peers in one PID namespace. */
+    setenv("OMPI_MCA_btl_smcuda_use_cuda_ipc", "0", false);
     setenv("OMPI_MCA_btl_vader_single_copy_mechanism", "none", true);
     setenv("OMPI_MCA_smsc", "^cma", false);
   }
