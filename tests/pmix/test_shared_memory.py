@@ -9,7 +9,8 @@ from lab import PODMAN_CRUN, UID, needs
 pytestmark = [needs.program("mpicc"), needs.program("srun")]
 
 SRUN = "srun --mpi=pmix"
-FLAGS = "--pull=never --network=host -v /srv:/srv"
+# The image lacks Debian's parameter file, without which Open MPI 5 complains of UCX.
+FLAGS = "--pull=never --network=host -v /srv:/srv -e OMPI_MCA_osc=^ucx"
 PODMAN, CRUN = f"podman run --rm {FLAGS}", f"{PODMAN_CRUN} run --rm {FLAGS}"
 WINDOW = "lab /srv/neighbours window"
 IPC = "readlink /proc/self/ns/ipc"
@@ -98,7 +99,6 @@ def test_the_next_start_sweeps_up_after_a_step_that_was_killed(node, job):
     job(f"srun -n1 {PODMAN} lab true")
     assert job(LEFT) == ""
     assert node.must("wc -l < /proc/sysvipc/shm") == "1\n"
-    job("podman rm -af")
 
 
 def test_a_rank_that_chose_its_namespace_keeps_it_and_uses_tcp(job):

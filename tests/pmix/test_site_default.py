@@ -73,3 +73,38 @@ def test_a_farm_of_launchers_keeps_working(site):
     mpirun = "/usr/bin/mpirun.openmpi --allow-run-as-root --oversubscribe -n 2"
     output = site.must(f"srun -n2 {PODMAN} lab {mpirun} {ALLREDUCE} 2", user=True)
     assert output.count("PASS") == 4
+
+
+IN_STEP = "podman run --rm --pull=never --network=host"
+TINI = "/usr/bin/tini-static"
+
+
+def test_a_farm_whose_tasks_use_one_name_in_dev_shm_keeps_them_apart(site):
+    script = "echo $TASK >> /dev/shm/same; sleep 1; cat /dev/shm/same; echo pid $$ > /proc/1/fd/1"
+    line = f"""srun -n3 sh -c '{IN_STEP} -e TASK=$SLURM_PROCID lab sh -c "$0"' '{script}'"""
+    assert twin(site, line) == ["0", "1", "2", *["pid 1"] * 3]
+
+
+@needs.program("tini-static")
+@pytest.mark.parametrize(
+    "init",
+    [f"--init --init-path {TINI} lab", f"-v {TINI}:/tini lab /tini --"],
+    ids=["init", "tini"],
+)
+def test_an_init_process_is_still_pid_1(site, init):
+    assert twin(site, f"srun -n2 {IN_STEP} {init} sh -c 'echo $PPID'") == ["1", "1"]
+
+
+def test_podman_stop_ends_a_tasks_children_and_no_other_task(site):
+    site.write(
+        "/srv/task",
+        f"""n=$SLURM_PROCID
+        {IN_STEP} -d --name t$n lab sh -c "sleep 77$n & wait" > /dev/null
+        until pgrep -fx "sleep 77$n" > /dev/null; do sleep 0.1; done
+        sleep $((2 * n))
+        echo before $(pgrep -cfx "sleep 77$n")
+        podman stop -t0 t$n > /dev/null 2>&1
+        echo after $(pgrep -cfx "sleep 77$n")
+        while podman container exists t$n; do sleep 0.1; done""",
+    )
+    assert twin(site, "srun -n2 sh /srv/task") == ["after 0"] * 2 + ["before 1"] * 2
