@@ -23,6 +23,7 @@ _OPTIONS = ("nosuid", "nodev", "mode=755", "size=1m")
 def apply(
     created: Created, settings: dict[str, object], listed: bool, label: str, writable: bool = False
 ) -> Iterator[Finding]:
+    """Mount the library and its settings in the container."""
     root = Root(created.rootfs)
     if obstacle := image.odd_entry(root):
         yield PRELOAD_IMPOSSIBLE.finding("warning", obstacle)
@@ -48,7 +49,7 @@ def _lines(settings: dict[str, object]) -> Iterator[str]:
 
 
 def merged_list(own: bytes) -> bytes:
-    """Ours comes last, so that the image's libraries keep their precedence."""
+    """Add the library to the image's list, last, so that the image's own keep their precedence."""
     own = own.partition(b"\0")[0]  # glibc reads no further.
     kept = [line for line in own.split(b"\n") if line and line != LOADED.encode()]
     return b"\n".join([*kept, LOADED.encode(), b""])

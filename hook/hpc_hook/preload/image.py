@@ -43,6 +43,7 @@ def c_libraries(image: Root) -> list[str]:
 
 
 def is_static(image: Root, path: str) -> bool:
+    """Whether a program of the image is linked statically."""
     start = image.read(path, _PAGE, head=True) or b""
     first, count = _field(start, 32, 8), _field(start, 56, 2)
     kinds = (_field(start, first + index * _SEGMENT_SIZE, 4) for index in range(count))
@@ -56,7 +57,10 @@ def _is_writable(folder: Handle) -> bool:
 
 
 def odd_entry(image: Root) -> str | None:
-    """No link is followed: it could lead to a volume, or to a file that only the hook may read."""
+    """Describe what the image has in the library's way.
+
+    No link is followed: it could lead to a volume, or to a file that only the hook may read.
+    """
     for path, is_usual in ((FOLDER, stat.S_ISDIR), ("/etc", stat.S_ISDIR), (LIST, stat.S_ISREG)):
         entry = image.find(path, follow=False)
         if entry is None:
@@ -71,7 +75,7 @@ def odd_entry(image: Root) -> str | None:
 
 
 def missing_mount_point(image: Root, paths: list[str]) -> str | None:
-    """The first of these that neither exists nor can be made."""
+    """Find the first of these paths that neither exists nor can be made."""
     for path in paths:
         nearest = path
         while (entry := image.find(nearest, follow=False)) is None:

@@ -14,6 +14,8 @@ from hpc_hook.preload import FOLDER, LIBRARY, LIST, LOADED, MACHINE, image
 
 
 class LoadLibrary(Goal):
+    """Put the library in the container, with these settings."""
+
     def __init__(
         self, reason: str, settings: dict[str, object], listed: bool, label: str, writable: bool
     ) -> None:
@@ -30,7 +32,7 @@ def _placeholder(path: str) -> AddMount:
 
 
 class Preload:
-    """`obstacle` says why nothing can be preloaded, or is None."""
+    """A request for the library. `obstacle` says why nothing can be preloaded, or is None."""
 
     def __init__(self, container: Container, host: Host, level: int) -> None:
         self.container = container

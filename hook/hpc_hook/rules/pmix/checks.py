@@ -9,6 +9,7 @@ from hpc_hook.rules.pmix.causes import PMIX_APPDIR_UNUSABLE, SLURM_PMIX_UNUSABLE
 
 
 def pmix(host: Host) -> Verdict:
+    """Check that Slurm can serve PMIx on this node."""
     settings, builds = slurmd.settings(host), slurmd.pmix(host)
     if settings is None:
         return without_slurm(host)

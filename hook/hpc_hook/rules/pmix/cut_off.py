@@ -18,6 +18,7 @@ _LONGEST_REASON = 100  # It can hold a path, and the library reads only so much.
 
 
 def plan(container: Container, host: Host, launch: Launch, level: int, why: str) -> Steps:
+    """Have MPI_Init fail with the cause. `why` is the reason that the network stays."""
     stays = f"the network stays, since {why[:_LONGEST_REASON]}"
     if not launch.has_peers:
         severity = launch.severity if launch.was_asked_for else "info"
@@ -36,6 +37,7 @@ def plan(container: Container, host: Host, launch: Launch, level: int, why: str)
 
 
 def finding(container: Container, launch: Launch, severity: Severity, *evidence: str) -> Finding:
+    """Say that the server is out of reach, with the remedy that suits the engine."""
     remedy = "(user) add `--network=host` to podman, or to the pod"
     if "join-host-namespace" not in container.engine.can:
         remedy = "(user) unset ENROOT_UNSHARE_NET"

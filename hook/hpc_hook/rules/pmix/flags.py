@@ -10,7 +10,10 @@ _SWITCHES = "ditq"
 
 
 class Flags:
-    """Only names are kept, since values may hold secrets."""
+    """The flags that podman was given.
+
+    Only names are kept, since values may hold secrets.
+    """
 
     def __init__(self, container: Container) -> None:
         words = list(container.engine.command)

@@ -8,7 +8,7 @@ from hpc_hook.job.created import Created
 
 
 def apply(created: Created, path: str) -> list[Finding]:
-    """At the start the container's process takes over from podman's. After the end it lets go."""
+    """Hold the namespace for the container's process at the start, and let go after the end."""
     if created.pid:
         step_ipc.hold(path, created.id, created.pid)
     else:

@@ -18,7 +18,7 @@ _SOCKET = ".hpc-hook-pmi"  # In the container's /dev, where hook/preload/pmi.c l
 
 
 def apply(created: Created, pid: int, descriptor: int) -> Iterator[Finding]:
-    """`pid` is podman's, which has the descriptor from the launcher."""
+    """Take the descriptor from podman, whose pid is `pid`, and offer it in the container."""
     try:
         channel = syscalls.pidfd_getfd(syscalls.pidfd_open(pid), descriptor)
         _socket.socket(fileno=channel).detach()  # It fails on anything but a socket.

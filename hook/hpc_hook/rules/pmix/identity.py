@@ -15,7 +15,7 @@ _MODES = ("preload", "userns")
 def correct(
     container: Container, host: Host, launch: Launch, settings: Settings
 ) -> Finding | Repair | None:
-    """None where the ids are right as they are."""
+    """Have the server see the job's ids, or say why it cannot. None if it does already."""
     if (container.uid, container.gid) == (launch.uid, launch.gid):
         return None
     evidence = [

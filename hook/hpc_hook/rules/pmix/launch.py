@@ -110,5 +110,6 @@ def _is_socket(uri: str) -> bool:
 
 
 def is_forwarded(name: str, by_slurm: bool) -> bool:
+    """Whether a variable of the launcher's goes into the container."""
     families = ("PMIX_",) if by_slurm else ("PMIX_", *_FROM_MPIRUN)
     return name.startswith(families) and not name.endswith(_OF_THE_HOST)

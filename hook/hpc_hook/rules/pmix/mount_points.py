@@ -13,7 +13,7 @@ from hpc_hook.preload.image import missing_mount_point
 
 
 def has_room(container: Container, path: str) -> bool:
-    """A mount point that cannot be made stops the start, and none belongs in a user's volume."""
+    """Whether a mount point can be made at this path, and outside the user's volumes."""
     image = container.image()
     if image is None:
         return _is_scratch(container.mount_holding(path))

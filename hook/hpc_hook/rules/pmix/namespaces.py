@@ -28,6 +28,7 @@ _NETWORK_FLAGS = (
 
 
 def has_own_network(container: Container, host: Host) -> bool:
+    """Whether the container is in another network than its launcher."""
     network = container.namespace("network")
     return not launchers.is_own_network(host, network.joined) if network.joined else network.is_own
 
@@ -77,7 +78,7 @@ def join_processes(container: Container, host: Host, launch: Launch) -> Iterator
 
 
 def without_cgroup(before: Container, after: Container) -> Finding | None:
-    """runc finds a container's processes by its PID namespace, or else by its cgroup."""
+    """Note a container that has lost its PID namespace and has no cgroup, of which runc warns."""
     is_joined = before.namespace("pid").is_own and not after.namespace("pid").is_own
     if is_joined and after.caller.rootless and not dig(after.spec, "linux", "cgroupsPath"):
         return SHARED_PIDS_WITHOUT_CGROUP.finding("info", "the level `full` joins the host's pids")

@@ -7,6 +7,7 @@ from hpc_hook.rules.pmix import has_gpu_neighbours
 
 
 def plan(container: Container, host: Host, settings: Settings) -> Steps:
+    """Connect the rank to its launcher, and note where NCCL will be slow."""
     steps = list(_for_launcher(container, host, settings))
     yield from steps
     if has_gpu_neighbours(container):

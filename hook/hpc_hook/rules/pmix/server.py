@@ -28,7 +28,7 @@ _IGNORE_SLURM = {
 
 
 def forward(container: Container, launch: Launch) -> Steps:
-    """Where one container serves several tasks, each of them keeps its own environment."""
+    """Pass on the launcher's variables, unless the tasks bring their own into one container."""
     if not launch.per_task:
         return
     names = [name for name in launch.env if is_forwarded(name, launch.by_slurm)]
@@ -41,7 +41,7 @@ def forward(container: Container, launch: Launch) -> Steps:
 
 
 def spare_inner_launcher(container: Container, host: Host, launch: Launch, level: int) -> Steps:
-    """For a container that gets the variables unasked, and the library for no other reason."""
+    """Keep an mpiexec inside the container from the variables that it got unasked."""
     preload = Preload(container, host, level)
     if preload.obstacle is None:
         reason = "the ranks of an MPICH mpiexec in the container do not see the step's PMIx"
@@ -49,7 +49,7 @@ def spare_inner_launcher(container: Container, host: Host, launch: Launch, level
 
 
 def choose_security(container: Container, launch: Launch, has_job_ids: bool) -> Steps:
-    """A client that is offered munge and lacks the module, or the socket, complains or hangs."""
+    """Steer the client away from munge, with which it would complain or hang in most images."""
     offered = launch.env.get("PMIX_SECURITY_MODE", "native").split(",")
     if "munge" not in offered or launch.chosen("PMIX_MCA_psec") is not None:
         return
@@ -63,6 +63,7 @@ def choose_security(container: Container, launch: Launch, has_job_ids: bool) -> 
 
 
 def show_folders(container: Container, host: Host, launch: Launch) -> Steps:
+    """Mount the server's folder and socket, and the step's session folder."""
     store = clean_path(launch.env.get("PMIX_SERVER_TMPDIR", "/"))
     mount = _mount_of(container, host, launch, store, "the PMIx server's folder")
     if mount:
@@ -82,7 +83,7 @@ def show_folders(container: Container, host: Host, launch: Launch) -> Steps:
 
 
 def _may_enter(container: Container, launch: Launch) -> bool:
-    """The job's folders are closed to other ids, such as the subuid of `podman run --user`."""
+    """Whether the container may open the job's folders, which `podman run --user` may not."""
     return container.host_uid in (launch.uid, 0)
 
 
@@ -104,7 +105,7 @@ def _mount_of(
 
 
 def _cover_spool(container: Container, launch: Launch, store: str) -> Steps:
-    """Or a root filesystem that is used again would gain an empty folder with every step."""
+    """Mount a tmpfs on the spool, so that a reused root filesystem gains no folder per step."""
     spool = os.path.dirname(store)
     if not launch.by_slurm or spool.count("/") < 2 or container.mount_holding(spool):
         return
@@ -116,7 +117,7 @@ def _cover_spool(container: Container, launch: Launch, store: str) -> Steps:
 
 
 def _appdir(host: Host, launch: Launch) -> str | None:
-    """No variable names it."""
+    """Find the step's session folder, which no variable names."""
     if not launch.by_slurm:
         return None
     step = f"{launch.step.job}.{launch.step.step}"

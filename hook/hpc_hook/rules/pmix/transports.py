@@ -98,7 +98,7 @@ def without_shared_memory(selection: str) -> str:
 
 
 def _configured_in_image(container: Container) -> str:
-    """The variable overrides this setting, with which distributions turn off noisy components."""
+    """Read the image's own choice of transports, which the variable would override."""
     value = parameters.in_image(container, "btl") or b""
     return value.decode() if value.translate(None, b"^,_").isalnum() else ""
 
@@ -118,7 +118,10 @@ def _without_single_copy(container: Container, launch: Launch) -> Steps:
 
 
 def _past_the_probe(container: Container, host: Host, level: int) -> Steps:
-    """Open MPI 5 takes a refused `kcmp` to mean that it may not copy. The call stays refused."""
+    """Get Open MPI 5 past its probe for single copy.
+
+    Open MPI 5 takes a refused `kcmp` to mean that it may not copy. The call stays refused.
+    """
     can_copy = all(seccomp.allows(container, f"process_vm_{way}") for way in ("readv", "writev"))
     if not can_copy or seccomp.allows(container, "kcmp"):
         return

@@ -9,6 +9,7 @@ from hpc_hook.rules.ptrace.causes import YAMA_BLOCKS_SIBLINGS, YAMA_FORBIDS_PTRA
 
 
 def ptrace_scope(host: Host) -> Verdict:
+    """Check whether the node's Yama setting keeps sibling workers apart."""
     scope = yama.scope(host)
     evidence = f"kernel.yama.ptrace_scope = {scope}"
     if not scope:

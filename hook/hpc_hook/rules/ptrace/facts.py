@@ -8,6 +8,6 @@ from hpc_hook.linux.files import read_optional
 
 @fact("yama.scope", absent=None)
 def scope(host: Host) -> int | None:
-    """kernel.yama.ptrace_scope, from 0 to 3. None: the kernel has no Yama."""
+    """Read kernel.yama.ptrace_scope, from 0 to 3. None if the kernel has no Yama."""
     text = read_optional("/proc/sys/kernel/yama/ptrace_scope")
     return int(text) if text else None

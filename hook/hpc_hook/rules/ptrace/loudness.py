@@ -7,5 +7,5 @@ from hpc_hook.plan import Container
 
 
 def severity(container: Container) -> Severity:
-    """Most jobs share no memory and work as they are, so only one that asked gets a warning."""
+    """Choose a warning only for a job that asked, since most jobs share no memory."""
     return "warning" if container.launcher.get("HPC_HOOK_PTRACE") else "info"

@@ -16,6 +16,7 @@ NEEDED = ("pidfd_getfd", "pidfd_open", "process_vm_readv", "process_vm_writev")
 
 
 def plan(container: Container, host: Host, settings: Settings) -> Steps:
+    """Clear seccomp and Yama out of the way of sibling workers."""
     if denied := [call for call in NEEDED if not seccomp.allows(container, call)]:
         found = f"the seccomp profile denies {', '.join(denied)}"
         # Either of these already reaches all that the others do.

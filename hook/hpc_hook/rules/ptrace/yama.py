@@ -19,6 +19,7 @@ _MOST_FOLDERS = 64
 
 
 def plan(container: Container, host: Host, level: int, scope: int) -> Steps:
+    """Choose the smallest remedy for this Yama scope."""
     found = f"kernel.yama.ptrace_scope is {scope}"
     if scope >= 3:
         yield causes.YAMA_FORBIDS_PTRACE.finding(severity(container), found)

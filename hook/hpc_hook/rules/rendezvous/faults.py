@@ -11,10 +11,12 @@ from hpc_hook.rules.rendezvous import causes, hosts, interfaces
 
 
 def fault(cause: Cause, host: Host, evidence: str, remedy: str = "") -> Finding:
+    """Make a warning that shows the network's links and routes."""
     return cause.finding("warning", evidence, *netns.picture(host), remedy=remedy)
 
 
 def loopback(host: Host) -> Finding | None:
+    """Report a loopback interface that is down."""
     link = netns.links(host).get("lo")
     return fault(causes.LOOPBACK_DOWN, host, "lo is down") if link and not link["up"] else None
 
@@ -26,7 +28,7 @@ def outward(host: Host) -> list[str]:
 
 
 def master_is_remote(node: Host, env: dict[str, str], known: str | None) -> bool:
-    """A job without Slurm may show in no other way that it has several nodes."""
+    """Whether MASTER_ADDR is another node's, the only sign of several nodes in some jobs."""
     address = hosts.look_up(known, env.get("MASTER_ADDR", ""))
     if address is None or (path := netns.path_to(node, address)) is None or path["local"]:
         return False
@@ -34,7 +36,10 @@ def master_is_remote(node: Host, env: dict[str, str], known: str | None) -> bool
 
 
 def variables(host: Host, env: dict[str, str], known: str | None, spans: bool) -> Iterator[Finding]:
-    """`known` is the container's /etc/hosts. `spans`: the job has several nodes."""
+    """Check the address and interface variables.
+
+    `known` is the container's /etc/hosts. `spans`: the job has several nodes.
+    """
     for name in distributed.ADDRESS_VARIABLES:
         if env.get(name):
             yield from _address(host, env, name, known, spans)

@@ -24,6 +24,7 @@ def apply(
     may_come_later: bool,
     repair: bool,
 ) -> Iterator[Finding]:
+    """Check the container's own network from inside, and make the planned repairs."""
     node = Host()
     known = (
         _inside(created, "mnt", lambda: hosts.in_root(Root(created.rootfs)))

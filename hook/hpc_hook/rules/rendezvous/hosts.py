@@ -29,7 +29,7 @@ def look_up(hosts: str | None, name: str) -> str | None:
 
 
 def seen_by(container: Container, host: Host) -> str | None:
-    """The file that the container will have. None if that cannot be told."""
+    """The /etc/hosts that the container will have, or None if that cannot be told."""
     if source := container.host_path(PATH):
         return netns.hosts_file(host, source) or None
     image = container.image()
@@ -37,6 +37,7 @@ def seen_by(container: Container, host: Host) -> str | None:
 
 
 def in_root(root: Root) -> str | None:
+    """Read the /etc/hosts of a root filesystem."""
     try:
         data = root.read(PATH, netns.MAX_HOSTS_FILE, head=True)
     except PermissionError:
@@ -55,6 +56,6 @@ def _mount_of(handle: Handle) -> str:
 
 
 def host_name(container: Container, host: Host) -> str:
-    """The container's own. Empty if it shares another container's."""
+    """The container's host name, which is empty if it shares another container's."""
     inherited = "" if container.namespace("uts").joined else netns.node_name(host)
     return container.spec.get("hostname") or inherited

@@ -12,7 +12,10 @@ _ANYWHERE = ("192.0.2.1", "2001:db8::1")
 
 
 def is_engine_bridge(name: str) -> bool:
-    """Docker names a network's bridge after its id. An admin's `br0` or `br-ex` is the node's."""
+    """Whether an engine made this bridge.
+
+    Docker names a network's bridge after its id. An admin's `br0` or `br-ex` is the node's.
+    """
     is_dockers = len(name) == 15 and name[:3] == "br-" and not name[3:].strip("0123456789abcdef")
     return is_dockers or name.startswith(_BRIDGES)
 
@@ -26,6 +29,7 @@ def usable(host: Host) -> list[str]:
 
 
 def leading_to(host: Host, address: str) -> str | None:
+    """The interface through which the node reaches an address."""
     path = netns.path_to(host, address)
     source = path["source"] if path else ""
     return next((n for n, link in netns.links(host).items() if source in link["addresses"]), None)
@@ -50,11 +54,11 @@ def selected(variable: str, value: str, names: list[str]) -> list[str]:
 
 
 def nccl_default(names: list[str]) -> list[str]:
-    """InfiniBand if there is any, or else all that it does not know to be local."""
+    """The interfaces that NCCL picks: InfiniBand, or else all that it does not know as local."""
     infiniband = [name for name in names if name.startswith("ib")]
     return infiniband or [name for name in names if not name.startswith(("docker", "lo"))]
 
 
 def for_nccl(name: str, names: list[str]) -> str:
-    """NCCL reads a bare name as a prefix."""
+    """Spell an interface's name for NCCL, which reads a bare name as a prefix."""
     return name if set(selected(NCCL_INTERFACE, name, names)) <= {name} else f"={name}"

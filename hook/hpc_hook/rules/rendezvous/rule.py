@@ -20,6 +20,8 @@ _MAX_VALUE = 1024
 
 
 class CheckNetwork(Goal):
+    """Check a private network from inside, once the engine has set it up."""
+
     def __init__(
         self,
         reason: str,
@@ -44,10 +46,13 @@ class CheckNetwork(Goal):
 
 
 def plan(container: Container, host: Host, settings: Settings) -> Steps:
+    """Check the job's addresses, and at `full` set its variables."""
     return Rendezvous(container, host, settings).plan()
 
 
 class Rendezvous:
+    """The rule's view of one container."""
+
     def __init__(self, container: Container, host: Host, settings: Settings) -> None:
         self.container = container
         self.host = host

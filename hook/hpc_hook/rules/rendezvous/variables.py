@@ -15,11 +15,13 @@ _JOB_STRIDE = 617
 
 
 def port(step: Step, ports: Sequence[int]) -> int:
+    """Choose the step's MASTER_PORT from a range."""
     low, high = sorted(map(int, ports))
     return low + (int(step.job) * _JOB_STRIDE + int(step.step)) % (high - low + 1)
 
 
 def master(container: Container, host: Host) -> str:
+    """The name or address at which the container reaches the step's first node."""
     name = hostlist.first(container.launcher.get("SLURM_STEP_NODELIST", ""))
     if hosts.look_up(hosts.seen_by(container, host), name):
         return name
@@ -28,7 +30,10 @@ def master(container: Container, host: Host) -> str:
 
 
 def ranks(container: Container, step: Step) -> dict[str, str]:
-    """A single task may be a launcher: Lightning starts no workers where it finds LOCAL_RANK."""
+    """Give each of several tasks its rank.
+
+    A single task may be a launcher: Lightning starts no workers where it finds LOCAL_RANK.
+    """
     if step.tasks == 1:
         return {}
     names = {"WORLD_SIZE": "SLURM_STEP_NUM_TASKS"}
@@ -38,6 +43,7 @@ def ranks(container: Container, step: Step) -> dict[str, str]:
 
 
 def socket_interfaces(host: Host, interface: str | None) -> dict[str, str]:
+    """The variables that point NCCL and Gloo at an interface."""
     if interface is None:
         return {NCCL_INTERFACE: "", GLOO_INTERFACE: ""}
     exact = interfaces.for_nccl(interface, interfaces.usable(host))
