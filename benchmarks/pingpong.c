@@ -8,12 +8,16 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { SMALL = 8, LARGE = 4 << 20, BATCHES = 30 };
+enum { SMALL = 8, LARGE = 4 << 20, LEAST_BATCHES = 20 };
+/* On a virtual machine latency changes in spells, so the batches have to span some time. */
+static const double LEAST_SECONDS = 0.15;
 
 static double one_way(int rank, int peer, char *data, int bytes, int trips) {
-  double best = 1e9;
-  for (int batch = 0; batch < BATCHES; batch++) {
+  double best = 1e9, end = MPI_Wtime() + LEAST_SECONDS;
+  data[0] = 1; /* Whether another batch follows, which rank 0 decides. */
+  for (int batch = 1; data[0]; batch++) {
     double began = MPI_Wtime();
+    if (rank == 0) data[0] = batch < LEAST_BATCHES || began < end;
     for (int trip = 0; trip < trips; trip++) {
       if (rank == 0) MPI_Send(data, bytes, MPI_CHAR, peer, 0, MPI_COMM_WORLD);
       MPI_Recv(data, bytes, MPI_CHAR, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
@@ -43,7 +47,8 @@ int main(int argc, char **argv) {
     pin(rank != 0);
     char *data = memset(malloc(LARGE), 1, LARGE);
     int peer = size - 1 - rank;
-    double small = one_way(rank, peer, data, SMALL, 200), large = one_way(rank, peer, data, LARGE, 2);
+    double small = one_way(rank, peer, data, SMALL, 200);
+    double large = one_way(rank, peer, data, LARGE, 2);
     if (rank == 0) printf("PINGPONG %.4f %.3f\n", small * 1e6, LARGE / large / 1e9);
   }
   MPI_Ibarrier(MPI_COMM_WORLD, &end);
