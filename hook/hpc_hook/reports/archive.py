@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import heapq
+import itertools
 import os
 import re
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,8 @@ Stored = dict[str, Any]
 
 _FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 _FOLDER_FLAGS = _FLAGS | os.O_DIRECTORY
+# Noting the time of access costs more than the read, and only root may leave it out for all.
+_SIFT_FLAGS = _FLAGS | (os.O_NOATIME if os.geteuid() == 0 else 0)
 _HEAD = 640  # The bytes in which the hook writes a report's job and container.
 _PLAIN_NAME = len("20261230-035318-0591ba3.json")  # The first release put no job in the name.
 _MOST_FAULTS, _BATCH = 20, 1000
@@ -118,16 +121,21 @@ class Archive:
     def paths(self, selection: Selection) -> Iterator[tuple[str, str]]:
         """Yield the name and the folder of each report that may be wanted, in no order."""
         oldest = store.stamp(selection.since) if selection.since else ""
+        job, prefix = selection.job, selection.prefix
+        numbers = {job.number, *job.own_ids} if job else set()
+        of_other_job = _unlike("job", (f'"{number}"' for number in numbers))
+        of_other_container = _unlike("container", [f'"{prefix}'])
         for folder, descriptor, names in self._listings(selection.owners):
             if oldest:
                 names = [name for name in names if name >= oldest]
-            if selection.job:
-                names = _of_job(selection.job, names, descriptor)
-            if prefix := selection.prefix:
-                named = {name for name in names if name.startswith(prefix)}
-                others = [] if _ID.match(prefix) else list(set(names) - named)
-                start = jsontext.dumps(prefix)[:-1]
-                names = [*named, *_having(b'"container":', (start,), others, descriptor)]
+            if job:
+                plain = [name for name in names if len(name) <= _PLAIN_NAME]
+                named = _named_for(numbers, names) if len(plain) < len(names) else []
+                names = named + _sift(of_other_job, plain, descriptor)
+            if prefix:
+                others = [] if _ID.match(prefix) else [n for n in names if not n.startswith(prefix)]
+                named = [name for name in names if name.startswith(prefix)]
+                names = named + _sift(of_other_container, others, descriptor)
             for name in names:
                 yield name, folder
 
@@ -216,51 +224,36 @@ def _join(gid: int) -> None:
 
 
 def _batches(folder: int) -> Iterator[list[str]]:
-    names = []
     with os.scandir(folder) as entries:
-        for entry in entries:
-            name = entry.name
-            if name[-5:] == ".json" and name[0] != ".":
-                names.append(name)
-                if len(names) == _BATCH:
-                    yield names
-                    names = []
-    yield names
+        while names := [entry.name for entry in itertools.islice(entries, _BATCH)]:
+            yield [name for name in names if name[-5:] == ".json" and name[0] != "."]
 
 
-def _of_job(job: Job, names: list[str], folder: int) -> list[str]:
-    numbers = {job.number, *job.own_ids}
-    tagged = [
-        name
-        for name in names
-        if len(name) > _PLAIN_NAME and not numbers.isdisjoint(name[_PLAIN_NAME - 4 : -5].split("-"))
-    ]
-    plain = [name for name in names if len(name) <= _PLAIN_NAME]
-    return tagged + _having(b'"job":', tuple(f'"{n}"'.encode() for n in numbers), plain, folder)
+def _named_for(numbers: set[str], names: list[str]) -> list[str]:
+    return [name for name in names if not numbers.isdisjoint(name[_PLAIN_NAME - 4 : -5].split("-"))]
 
 
-def _having(key: bytes, values: tuple[bytes, ...], names: list[str], folder: int) -> list[str]:
-    """Drop the reports whose first bytes show that a field begins with none of these values."""
-    kept = []
-    # Noting the time of access costs more than the read.
-    flags = _FLAGS | (os.O_NOATIME if names and _may_skip_atime(folder) else 0)
+def _unlike(key: str, beginnings: Iterable[str]) -> re.Pattern[bytes]:
+    """Match a report in which a field begins, as JSON, with none of these."""
+    wanted = b"|".join(re.escape(os.fsencode(beginning)) for beginning in beginnings)
+    return re.compile(b'"%s": ?(?!%s)"[^"]*"' % (key.encode(), wanted))
+
+
+def _sift(unwanted: re.Pattern[bytes], names: list[str], folder: int) -> list[str]:
+    """Drop the reports whose first bytes show that they are unwanted. This loop sets the speed."""
+    kept, search, open_, read, close = [], unwanted.search, os.open, os.read, os.close
     for name in names:
         try:
-            descriptor = os.open(name, flags, dir_fd=folder)
+            descriptor = open_(name, _SIFT_FLAGS, dir_fd=folder)
             try:
-                _, has_key, rest = os.read(descriptor, _HEAD).partition(key)
+                if search(read(descriptor, _HEAD)):
+                    continue
             finally:
-                os.close(descriptor)
-            if has_key and not rest.lstrip().startswith(values) and len(rest) > 140:
-                continue
+                close(descriptor)
         except OSError:
             pass  # Reading it in full will tell what is wrong.
         kept.append(name)
     return kept
-
-
-def _may_skip_atime(folder: int) -> bool:
-    return os.geteuid() in (0, os.fstat(folder).st_uid)
 
 
 def read_report(path: str) -> Stored:
