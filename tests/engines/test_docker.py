@@ -24,6 +24,7 @@ def installed(node):
 def test_the_container_starts_and_the_tool_is_called_once(gpu_node, request_):
     assert gpu_node.must(f"{RUN} {request_} {JOB}") == "persistenced\n"
     assert len(gpu_node.cli_calls()) == 1
+    assert json.loads(gpu_node.must("hpc-hook report --json"))["reports"][-1]["image"] == "lab"
 
 
 def test_without_the_wrapper_it_fails(gpu_node):

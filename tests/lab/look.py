@@ -9,7 +9,7 @@ from lab.sandbox import QUEUE_NOTICE
 TASK_LABEL = re.compile(r" *(\d+): ?(.*)")
 PRINTED = re.compile(r"@(\w+) ([^\t]*)\t(.*)")
 SMI_LINE = re.compile(r"GPU \d+: .*\(UUID: GPU-\S+-(\w{12})\)")
-HOOK_MESSAGE = re.compile(r"hpc-hook: \w+: .*\[([\w-]+)\]")
+HOOK_MESSAGE = re.compile(r"(?:srun: )?hpc-hook: \w+: .*\[([\w-]+)\]")
 # enroot's NVIDIA hook looks for a kernel module, which no stand-in can supply.
 NO_MODULE = re.compile(r"grep: /proc/modules|.*Kernel module nvidia_uvm is not loaded")
 # What differs between any two starts.

@@ -32,6 +32,7 @@ _LABELS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
     what = parser.add_mutually_exclusive_group()
     what.add_argument(
         "--run",
@@ -63,6 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Check this node or compare snapshots, and print the result."""
     names = _chosen(arguments)
     if arguments.compare:
         return _compare(arguments.compare, arguments.json)

@@ -26,6 +26,7 @@ LOCK = "/run/hpc-hook-install.lock"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
     add_shared_arguments(parser, default="those found")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--audit", action="store_true", help="only plan and report each start")
@@ -42,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_shared_arguments(parser: argparse.ArgumentParser, default: str) -> None:
+    """Declare the arguments that `uninstall` has too."""
     parser.add_argument(
         "engines",
         nargs="*",
@@ -61,6 +63,7 @@ def _engine(name: str) -> str:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Hook into the chosen engines."""
     with opened(arguments) as context:
         tree, installed = context.tree, context.record
         context.wake_hooks = arguments.wake_hooks
@@ -120,6 +123,7 @@ def _open_lock(tree: Tree) -> int:
 
 
 def finish(context: Context, dry_run: bool, outcome: str) -> None:
+    """Make the staged changes, unless this is a dry run, and list them."""
     changes = context.tree.changes()
     if not dry_run:
         withdrawal.commit(context)

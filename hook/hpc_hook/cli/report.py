@@ -31,6 +31,7 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
     add = parser.add_argument
     add("id", nargs="?", metavar="ID", help="the start of a report's id or of a container's")
     add("--job", metavar="JOB[_TASK][.STEP]", help="show the starts of this Slurm job")
@@ -42,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """List, show or sum up the chosen reports."""
     selection, chosen = _selection(arguments), arguments.id or arguments.job
     with opened_archive() as archive:
         if not (arguments.summary or arguments.json or chosen):

@@ -9,10 +9,12 @@ from hpc_hook.install import actions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
     add_shared_arguments(parser, default="those installed")
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Take the hook out of the chosen engines."""
     with opened(arguments) as context:
         asked = arguments.engines or context.record.engines
         engines = [engine for engine in context.record.engines if engine in asked]

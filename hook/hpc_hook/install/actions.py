@@ -33,6 +33,7 @@ _MODULES: dict[str, Any] = dict(
 
 
 def found_engines(tree: Tree) -> list[str]:
+    """List the engines that the node or the image has."""
     return [engine for engine in ENGINES if _MODULES[engine].found(tree)]
 
 
@@ -90,6 +91,7 @@ def tidy_up(context: Context) -> None:
 
 
 def uninstall(context: Context, engines: Sequence[str]) -> None:
+    """Stage the removal of these engines, and with the last one that of the record."""
     tree, installed = context.tree, context.record
     _check_known(installed)
     for engine in engines:

@@ -22,10 +22,12 @@ _RUNC_SHIM = '  runtime_type = "io.containerd.runc.v2"'
 
 
 def found(tree: Tree) -> bool:
+    """Tell whether the tree has containerd."""
     return bool(tree.program("containerd"))
 
 
 def install(context: Context, earlier: State) -> State:
+    """Stage what containerd needs, and return its part of the record."""
     if not earlier or "containerd" in context.named:
         try:
             _advise(context)
@@ -38,6 +40,7 @@ def install(context: Context, earlier: State) -> State:
 
 
 def uninstall(context: Context, state: State) -> None:
+    """Undo for containerd what removing its recorded files does not."""
     try:
         paths = list(conf.files(context.tree))
     except InputError:
@@ -50,6 +53,7 @@ def uninstall(context: Context, state: State) -> None:
 
 
 def naming_wrapper(tree: Tree, paths: list[str]) -> list[str]:
+    """List those of these files that name the wrapper outside a comment."""
     return [p for p in paths if re.search(rf"^[^#\n]*{RUNC_WRAPPER}", tree.text(p) or "", re.M)]
 
 

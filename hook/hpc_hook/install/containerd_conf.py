@@ -44,12 +44,13 @@ def dumped(tree: Tree) -> Table:
 
 
 def version_of(settings: Table) -> int:
-    """A file that names no version has version 1."""
+    """Give the version of a config, which is 1 if it names none."""
     version = settings.get("version")
     return version if isinstance(version, int) and version > 0 else 1
 
 
 def plugin_of(version: int) -> str:
+    """Name the CRI plugin in this version of the config."""
     return PLUGINS[min(version, max(PLUGINS))]
 
 
@@ -59,17 +60,21 @@ def cri(settings: Table) -> Table:
 
 
 def runtimes(settings: Table) -> Table:
+    """Give the CRI plugin's runtimes by name."""
     return table_at(cri(settings), "containerd", "runtimes")
 
 
 def default_runtime(settings: Table) -> str | None:
+    """Name the runtime of a pod that chooses none."""
     name = table_at(cri(settings), "containerd").get("default_runtime_name")
     return str(name) if name else None
 
 
 def option(settings: Table, runtime: str, name: str) -> Any:
+    """Give one of a runtime's options."""
     return table_at(runtimes(settings), runtime, "options").get(name)
 
 
 def is_cri_disabled(settings: Table) -> bool:
+    """Tell whether the site has turned the CRI plugin off."""
     return any(name in settings.get("disabled_plugins", ()) for name in PLUGINS.values())

@@ -22,6 +22,8 @@ _TEMPLATES = Path(__file__).parent / "files"
 
 @dataclass
 class Context:
+    """The tree, the record and the notes of one install or uninstall."""
+
     tree: Tree
     record: Record
     named: Sequence[str] = ()  # The engines on the command line.

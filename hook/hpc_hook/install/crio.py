@@ -19,6 +19,7 @@ def _config_files(tree: Tree) -> list[str]:
 
 
 def found(tree: Tree) -> bool:
+    """Tell whether the tree has CRI-O."""
     return bool(tree.program("crio"))
 
 
@@ -28,11 +29,13 @@ def is_present(context: Context) -> bool:
 
 
 def hooks_dir(tree: Tree, with_drop_in: bool = True) -> list[str]:
+    """List the folders from which CRI-O reads hooks."""
     files = [path for path in _config_files(tree) if with_drop_in or path != DROP_IN]
     return hook_folders.configured(tree, files, _TABLE)[0]
 
 
 def install(context: Context, earlier: State) -> State:
+    """Stage what CRI-O needs, and return its part of the record."""
     tree = context.tree
     tree.write(HOOK, context.render("prestart.json"))
     site_files = [path for path in _config_files(tree) if path != DROP_IN]
@@ -63,5 +66,6 @@ def _check_sleeping_hooks(context: Context) -> None:
 
 
 def uninstall(context: Context, state: State) -> None:
+    """Undo for CRI-O what removing its recorded files does not."""
     if DROP_IN in state["files"]:
         context.note("cri-o: restart it, to read its own hooks_dir:", "systemctl restart crio")

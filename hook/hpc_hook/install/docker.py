@@ -24,6 +24,7 @@ _SHOWN_CONTAINERS = 10
 
 
 def found(tree: Tree) -> bool:
+    """Tell whether the tree has Docker."""
     return bool(tree.program("dockerd"))
 
 
@@ -43,6 +44,7 @@ def read_settings(tree: Tree) -> dict[str, Any]:
 
 
 def install(context: Context, earlier: State) -> State:
+    """Stage what Docker needs, and return its part of the record."""
     tree = context.tree
     settings = read_settings(tree)
     entry = settings.get("runtimes", {}).get(RUNTIME)
@@ -62,6 +64,7 @@ def install(context: Context, earlier: State) -> State:
 
 
 def uninstall(context: Context, state: State) -> None:
+    """Undo for Docker what removing its recorded files does not."""
     tree = context.tree
     settings = read_settings(tree)
     if RUNTIME not in settings.get("runtimes", {}):

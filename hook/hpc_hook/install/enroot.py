@@ -17,6 +17,7 @@ _SHELL = re.compile(r"#!.*[/ ](ba|da)?sh\b")
 
 
 def found(tree: Tree) -> bool:
+    """Tell whether the tree has enroot."""
     return bool(tree.program("enroot"))
 
 
@@ -39,6 +40,7 @@ def hooks_folder(tree: Tree) -> str:
 
 
 def install(context: Context, earlier: State) -> State:
+    """Stage what enroot needs, and return its part of the record."""
     tree = context.tree
     folder = hooks_folder(tree)
     hook, stock = f"{folder}/{HOOK_NAME}", f"{folder}/{STOCK_NAME}"
@@ -86,6 +88,7 @@ def _without_call(text: str) -> str:
 
 
 def uninstall(context: Context, state: State) -> None:
+    """Undo for enroot what removing its recorded files does not."""
     # A start may have read the line that calls it, and a user's copy of NVIDIA's hook keeps it.
     context.tree.write(CALLED, "#!/bin/sh\n# hpc-hook was uninstalled.\nexit 76\n", 0o755)
     _restore_stock(context.tree, state)

@@ -52,6 +52,7 @@ def _hooks_dir(tree: Tree, path: str, table: str) -> list[Any] | None:
 
 
 def drop_in(engine: str, table: str, folders: list[str]) -> str:
+    """Render a drop-in that replaces the site's `hooks_dir`."""
     return (
         f"# Written by `hpc-hook install {engine}`. This list replaces the site's own, so it\n"
         "# repeats it. Change hooks_dir in the site's file, then run that command again.\n"
@@ -60,6 +61,7 @@ def drop_in(engine: str, table: str, folders: list[str]) -> str:
 
 
 def appending_drop_in(engine: str, table: str, folders: list[str]) -> str:
+    """Render a drop-in that adds to the site's `hooks_dir`."""
     items = ", ".join(json.dumps(folder, ensure_ascii=False) for folder in folders)
     return (
         f"# Written by `hpc-hook install {engine}`. This list adds to the site's own.\n"
@@ -74,11 +76,13 @@ def hook_files(tree: Tree, folders: list[str]) -> dict[str, str]:
 
 
 def hooks_of_others(tree: Tree, *folders: str) -> list[str]:
+    """List the hook files in these folders that are not ours."""
     paths = (path for folder in folders for path in tree.files_in(folder, ".json"))
     return [path for path in paths if not path.endswith(f"/{HOOK_NAME}")]
 
 
 def ask_before_waking(context: Context, hooks: list[str], for_whom: str) -> None:
+    """Refuse to make other hooks run, unless the admin has allowed it."""
     if hooks and not context.wake_hooks:
         raise InputError(
             f"these hooks do not run for {for_whom} today, and would from now on:"

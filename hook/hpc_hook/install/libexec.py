@@ -30,10 +30,12 @@ _NEVER_ENABLED = "# hpc-hook was uninstalled.\nenabled() {\n    false\n}"
 
 
 def wrappers_of(engines: Iterable[str]) -> set[str]:
+    """Name the wrappers that these engines call."""
     return {wrapper for engine in engines for wrapper in _USED_BY.get(engine, ())}
 
 
 def write(context: Context) -> None:
+    """Stage the guard and the scripts beside it."""
     context.tree.write(INSTALLED_GUARD, Path(GUARD).read_text(), 0o755)
     bytecode.write(context.tree)
     write_for_slurm(context, HEALTH_CHECK, "health-check.sh", context.record.python)
@@ -48,17 +50,20 @@ def write_for_slurm(context: Context, path: str, template: str, python: str) -> 
 
 
 def write_wrapper(context: Context, wrapper: str, active: bool) -> None:
+    """Stage a wrapper. One that is not active only runs the real runtime."""
     text = wrapper_text(context, _REAL_RUNTIMES[wrapper], INSTALLED_GUARD if active else "")
     context.tree.write(wrapper, text, 0o755)
 
 
 def wrapper_text(context: Context, runtime: str, guard: str) -> str:
+    """Render a wrapper's script."""
     text = context.render("runtime.sh", GUARD=guard, RUNTIME=runtime)
     # Only the wrapper that names no runtime lets its caller choose one.
     return text.replace("\nruntime=auto\n", "\nruntime=${HPC_HOOK_RUNTIME:-auto}\n")
 
 
 def is_retired(tree: Tree, wrapper: str) -> bool:
+    """Tell whether a wrapper only passes calls through."""
     return "\nguard=''\n" in (tree.text(wrapper) or "")
 
 

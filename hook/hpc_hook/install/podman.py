@@ -17,14 +17,17 @@ DROP_IN = "/etc/containers/containers.conf.d/zz-hpc-hook.conf"
 
 
 def found(tree: Tree) -> bool:
+    """Tell whether the tree has podman."""
     return bool(tree.program("podman"))
 
 
 def without_drop_in(files: list[str]) -> list[str]:
+    """Leave our own drop-in out of podman's files."""
     return [path for path in files if path != DROP_IN]
 
 
 def install(context: Context, earlier: State) -> State:
+    """Stage what podman needs, and return its part of the record."""
     tree, settings = context.tree, Settings(context.tree)
     site = settings.hooks_dir(without_drop_in(settings.files(0)))[0]
     awake = {uid: _awake(settings, uid) for uid in (0, ANY_USER)}
@@ -98,6 +101,7 @@ def _check_result(
 
 
 def uninstall(context: Context, state: State) -> None:
+    """Undo for podman what removing its recorded files does not."""
     if "podman-hpc" in context.record.engines:
         context.note("podman: it still runs the hook if it reads podman-hpc's folder of hooks.")
     else:

@@ -18,11 +18,12 @@ CONFIG = "/etc/podman_hpc/podman_hpc.yaml"
 
 
 def found(tree: Tree) -> bool:
+    """Tell whether the tree has podman-hpc."""
     return bool(tree.program("podman-hpc"))
 
 
 def hooks_folder(tree: Tree, env: Mapping[str, str]) -> str | None:
-    """None if it passes no folder, so that podman's own settings hold.
+    """Find the folder that podman-hpc passes. With None, podman's own settings hold.
 
     `podman-hpc infohpc` would tell too, but it writes files, and cannot run in an image.
     """
@@ -56,6 +57,7 @@ def _prefix(tree: Tree) -> str:
 
 
 def install(context: Context, earlier: State) -> State:
+    """Stage what podman-hpc needs, and return its part of the record."""
     tree = context.tree
     folder = hooks_folder(tree, {})
     if folder is None:
@@ -79,6 +81,7 @@ def install(context: Context, earlier: State) -> State:
 
 
 def uninstall(context: Context, state: State) -> None:
+    """Undo for podman-hpc what removing its recorded files does not."""
     if "podman" in context.record.engines:
         context.note("podman-hpc: it still runs the hook if it reads podman's folder of hooks.")
     else:

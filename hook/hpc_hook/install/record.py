@@ -28,6 +28,8 @@ _SCHEMA = record(
 
 @dataclass
 class Record:
+    """The release, the Python and the engines of an install."""
+
     release: str = ""  # Of the hpc-hook that last ran `install`.
     python: str = ""
     start: str = ""
@@ -40,7 +42,7 @@ class Record:
 
 
 def read(tree: Tree | None = None) -> Record | None:
-    """None: nothing is installed. Raises InputError for a damaged record or a later format."""
+    """Read the record, if anything is installed. A damaged or later one raises InputError."""
     tree = tree or Tree()
     text = tree.text(PATH)
     if text is None:
@@ -57,4 +59,5 @@ def read(tree: Tree | None = None) -> Record | None:
 
 
 def write(tree: Tree, installed: Record) -> None:
+    """Stage the record."""
     tree.write(PATH, json.dumps({"version": VERSION, **asdict(installed)}, indent=2) + "\n")

@@ -19,10 +19,12 @@ _COMMAND = re.compile(r"""^(\s*RunTime\w+\s*=\s*"?)(?:\S*/)?(runc|crun)(?=\s)"""
 
 
 def found(tree: Tree) -> bool:
+    """Tell whether the tree has Slurm."""
     return bool(tree.program("slurmd"))
 
 
 def install(context: Context, earlier: State) -> State:
+    """Stage what Slurm needs, and return its part of the record."""
     tree, named = context.tree, "slurm" in context.named
     write_for_slurm(context, EPILOG, "epilog.sh", context.record.python)
     if earlier and not named:
@@ -50,6 +52,7 @@ def install(context: Context, earlier: State) -> State:
 
 
 def uninstall(context: Context, state: State) -> None:
+    """Undo for Slurm what removing its recorded files does not."""
     write_for_slurm(context, EPILOG, "epilog.sh", python="")
     path = state["oci_conf"]
     text = (path and context.tree.text(path)) or ""

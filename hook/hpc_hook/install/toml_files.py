@@ -11,7 +11,7 @@ Table = dict[str, Any]
 
 
 def read_table(tree: Tree, path: str) -> Table:
-    """A missing file is an empty one."""
+    """Parse a TOML file. A missing file is an empty one."""
     return parse(tree.text(path) or "", tree.root + path)
 
 

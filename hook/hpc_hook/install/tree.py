@@ -18,12 +18,16 @@ _MAX_LINKS = 40
 
 @dataclass(frozen=True)
 class File:
+    """A file's content and mode."""
+
     data: bytes
     mode: int
 
 
 @dataclass(frozen=True)
 class Change:
+    """One staged change to one path."""
+
     path: str
     before: File | None
     after: File | None
@@ -68,6 +72,7 @@ class Tree:
         yield current or "/"
 
     def locate(self, path: str) -> str:
+        """Give the real place of a path, with links resolved inside the tree."""
         *_, resolved = self.steps(path)
         return self.root + resolved
 
@@ -75,10 +80,12 @@ class Tree:
         return os.path.exists(self.locate(path))
 
     def program(self, name: str) -> str | None:
+        """Find a program in the standard folders."""
         candidates = (f"{folder}/{name}" for folder in PATH.split(":"))
         return next(filter(self.exists, candidates), None)
 
     def files_in(self, folder: str, suffix: str = "") -> list[str]:
+        """List a folder's files as they will be after the staged changes."""
         try:
             paths = {f"{folder}/{name}" for name in os.listdir(self.locate(folder))}
         except (FileNotFoundError, NotADirectoryError):
@@ -88,6 +95,7 @@ class Tree:
         return sorted(p for p in paths if p.endswith(suffix) and self._staged.get(p, True))
 
     def read(self, path: str) -> File | None:
+        """Give a file as staged, or else as on disk. None if there is none."""
         return self._staged[path] if path in self._staged else self._on_disk(path)
 
     def _on_disk(self, path: str) -> File | None:
@@ -101,17 +109,21 @@ class Tree:
         return File(read_bytes(place, MAX_FILE), stat.S_IMODE(mode))
 
     def text(self, path: str) -> str | None:
+        """Read a file as text."""
         file = self.read(path)
         return file.data.decode(errors="surrogateescape") if file else None
 
     def write(self, path: str, text: str, mode: int = 0o644) -> None:
+        """Stage a file."""
         self._staged[path] = File(text.encode(errors="surrogateescape"), mode)
 
     def chmod(self, path: str, mode: int) -> None:
+        """Stage a change of a file's mode."""
         if file := self.read(path):
             self._staged[path] = File(file.data, mode)
 
     def remove(self, path: str) -> None:
+        """Stage a file's removal."""
         self._staged[path] = None
 
     def changes(self) -> list[Change]:

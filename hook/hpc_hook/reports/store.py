@@ -42,9 +42,11 @@ class Store:
         self._folder = self._open(fields["node"], self._open("reports", folder))
 
     def open_report(self) -> int:
+        """Open the stored copy of this report."""
         return os.open(self._name, os.O_RDONLY, dir_fd=self._folder)
 
     def write(self, data: bytes) -> None:
+        """Store the report, or replace it."""
         write_atomically(self._name, data, 0o640 if self._is_shared else 0o600, self._folder)
 
     def prune(self, keep: int, expires: bool) -> None:
