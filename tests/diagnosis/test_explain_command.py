@@ -1,7 +1,9 @@
 import gzip
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -64,3 +66,9 @@ def test_a_log_cannot_send_codes_to_the_terminal(explain):
     _, output, _ = explain(stdin=FAILURE.strip() + b" \x1b]0;title\x07\x08")
     assert "\\x1b]0;title" in output
     assert output.replace("\n", "").isprintable()
+
+
+def test_the_manual_shows_real_output(explain):
+    page = (Path(__file__).parents[2] / "docs/explain.md").read_text()
+    line, shown = re.search(r"the line `(.*?)` it prints:\n\n```\n(.*?)```", page, re.S).groups()
+    assert explain(stdin=line.encode())[1] == shown
