@@ -282,12 +282,16 @@ def cluster(site):
 @needs.pyxis
 @each(SLURM)
 def test_under_pyxis(cluster, case):
+    if case.cause == "pmix-uid-mismatch" and "Open MPI) 4" not in cluster.must("mpirun --version"):
+        pytest.skip("under Open MPI 5 such ranks hang, and print nothing to explain")
     follow(cluster, case)
 
 
 @needs.pyxis
 def test_a_job_that_passed_has_no_error(cluster):
-    log = cluster.must(f"{PYXIS} -n2 --mpi=pmix --no-container-remap-root allreduce", user=True)
+    line = f"{PYXIS} -n2 --mpi=pmix --no-container-remap-root allreduce"
+    # With no hook, PMIx 5 cannot open this store in a container.
+    log = cluster.must(line, user=True, env={"PMIX_MCA_gds": "^shmem2"})
     assert "hpc-hook: error" not in cluster.run("hpc-hook explain", stdin=log).stdout
 
 
