@@ -43,10 +43,8 @@ def test_chosen_values_make_no_difference(twins):
 
 
 def test_a_rootless_user_keeps_the_gpus_group_under_crun_and_is_warned_under_runc(twins):
-    as_member = (
-        "USER=job HOME=~job XDG_RUNTIME_DIR=/run/user/4321"
-    as_member += " setpriv --reuid job --regid job --init-groups"
-    )
+    session = "USER=job HOME=~job XDG_RUNTIME_DIR=/run/user/4321"
+    as_member = f"{session} setpriv --reuid job --regid job --init-groups"
     pair = twins.compare(f"cd /; {as_member} {PODMAN_CRUN} {GPU} plain look", user=False)
     opens = ["/dev/kfd" in start.tasks[0].of("device") for start in (pair.stock, pair.hooked)]
     assert opens == [False, True]
