@@ -215,4 +215,4 @@ def test_the_health_check(node):
     node.must("mv /proc/driver/kept /proc/driver/nvidia")
     node.wait_for("sinfo -hN -n n1 -o %E | grep -q '^hpc-hook: driver'")
     node.must("rm -r /proc/driver/nvidia")
-    node.wait_for("sinfo -hN -n n1 -o '%T %E' | grep -qx 'idle none'")
+    node.wait_for("sinfo -hN -n n1 -o %T | grep -qx idle")  # Slurm 24.11 keeps the reason.

@@ -73,12 +73,23 @@ def test_the_flags_for_health_checkers(monkeypatch, capsys, flags, status, print
         (ERROR, OURS, []),
         (ERROR, "new fans", []),
         (WARNING, "", []),
-        (WARNING, OURS, ["State=UNDRAIN"]),
-        (passed(""), OURS, ["State=UNDRAIN"]),
+        (WARNING, OURS, ["State=RESUME"]),
+        (passed(""), OURS, ["State=RESUME"]),
         (passed(""), f"{OURS}; ticket 7", []),
         (passed(""), "hpc-hook: upgrade", []),
         (unchecked("nvidia-smi is slow"), OURS, []),
     ],
 )
 def test_what_the_health_check_tells_slurm(verdict, reason, settings):
-    assert health.change({"gpus": verdict}, reason) == settings
+    state = "idle+drain" if reason else "idle"
+    assert health.change({"gpus": verdict}, state, reason) == settings
+
+
+def test_a_reason_alone_is_no_drain_and_a_node_that_is_down_stays_down():
+    for reason in (OURS, "new fans"):
+        assert health.change({"gpus": ERROR}, "mixed", reason) == [
+            "State=DRAIN",
+            f"Reason={reason}",
+        ]
+    assert health.change({"gpus": passed("")}, "idle", OURS) == []
+    assert health.change({"gpus": passed("")}, "down+drain", OURS) == ["State=UNDRAIN"]

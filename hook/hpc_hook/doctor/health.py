@@ -25,25 +25,31 @@ def main() -> None:
     verdicts = checks.examine(checks.this_node(), names)
     try:
         # After the checks, which take a while, so that a reason set meanwhile is seen.
-        reason = _slurm("sinfo", "-ahN", "-n", node, "-o", "%E").partition("\n")[0].strip()
-        if settings := change(verdicts, "" if reason == "none" else reason):
+        line = _slurm("sinfo", "-ahN", "-n", node, "-O", "StateComplete:100,Reason:1000")
+        state, _, reason = line.partition("\n")[0].strip().partition(" ")
+        reason = "" if reason.strip() == "none" else reason.strip()
+        if settings := change(verdicts, state, reason):
             _slurm("scontrol", "update", f"NodeName={node}", *settings)
             send_to_syslog(f"health check: {' '.join(settings)}", "warning")
     except (InputError, OSError, subprocess.TimeoutExpired) as error:
         send_to_syslog(f"health check: {error}", "warning")
 
 
-def change(verdicts: dict[str, Verdict], reason: str) -> list[str]:
-    """Give the settings for `scontrol update`, if any, of a node that has this reason now."""
-    if reason and not _OUR_REASON.fullmatch(reason):
-        return []
-    if faults := checks.naming(verdicts, FAILED):
-        wanted = f"hpc-hook: {faults}"
-        return [] if wanted == reason else ["State=DRAIN", f"Reason={wanted}"]
+def change(verdicts: dict[str, Verdict], state: str, reason: str) -> list[str]:
+    """Give the settings for `scontrol update`, if any. `state` is like `idle+drain`."""
+    flags = set(re.findall(r"[a-z_]+", state.lower()))
+    is_ours, faults = bool(_OUR_REASON.fullmatch(reason)), checks.naming(verdicts, FAILED)
+    if faults:
+        # Slurm 24.11 can keep a reason on a node that runs jobs again.
+        wanted = f"hpc-hook: {faults}" if is_ours or not reason else reason
+        is_done = wanted == reason and not flags.isdisjoint(("drain", "down", "fail"))
+        return [] if is_done else ["State=DRAIN", f"Reason={wanted}"]
     # A GPU that has gone from failing to hanging is not mended.
     causes = [verdicts[name] for name in _NAMED_CHECK.findall(reason) if name in verdicts]
-    is_mended = reason and all(verdict.status != UNCHECKED for verdict in causes)
-    return ["State=UNDRAIN"] if is_mended else []
+    if not (is_ours and "drain" in flags) or any(v.status == UNCHECKED for v in causes):
+        return []
+    # RESUME would also bring back a node that Slurm has set down.
+    return ["State=UNDRAIN" if "down" in flags else "State=RESUME"]
 
 
 def _slurm(name: str, *arguments: str) -> str:
