@@ -128,7 +128,7 @@ def test_later_changes_to_daemon_json_stay_and_no_default_dangles(image):
         (DAEMON_JSON, '{\n"debug": true,,\n}', "line 2, column 15: invalid JSON"),
         (DAEMON_JSON, "[]", "must each be a JSON object"),
         (DAEMON_JSON, "[" * 200_000, "nested too deeply"),
-        (DAEMON_JSON, " " * (5 << 20), "larger than the limit"),
+        (DAEMON_JSON, " " * (tree.MAX_FILE + 1), "larger than the limit"),
         (DAEMON_JSON, '{"runtimes": {"hpc-hook": {"path": "/x"}}}', "another runtime"),
         (CONF, "[engine\n", "invalid TOML"),
         (CONF, '[engine]\nhooks_dir = "/x"', "must be a list"),

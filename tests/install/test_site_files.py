@@ -20,6 +20,12 @@ def test_an_unknown_key_stops_an_install_but_no_upgrade(image):
     assert "max_levle" in image.run("install --refresh")
 
 
+def test_an_audit_names_the_profiles_that_are_live(image):
+    assert "not changed. " in image.run("install --audit docker")
+    image.write(CONFIG, "profiles:\n  canary: {when: {partition: [debug]}, dry_run: false}\n")
+    assert "not changed, except under the profile canary." in image.run("install --audit docker")
+
+
 @pytest.mark.parametrize("end", ["install", "install docker slurm"])
 def test_an_audit_goes_on_until_all_of_its_engines_are_asked_for(image, end):
     image.run("install --audit docker")

@@ -10,6 +10,7 @@ from hpc_hook.diagnosis.verdict import Verdict, failed, not_applicable, passed, 
 from hpc_hook.doctor import facts as installation
 from hpc_hook.findings import Severity
 from hpc_hook.host import Host
+from hpc_hook.install import audit_mode
 from hpc_hook.rules.gpu.causes import SECOND_INJECTOR
 
 _SHOWN = 8
@@ -26,8 +27,10 @@ def config(host: Host) -> Verdict:
         findings.append(causes.CONFIG_INVALID.finding("error", settings["fault"]))
     if settings.get("unknown"):
         findings.append(SETTING_IGNORED.finding("warning", *settings["unknown"]))
-    audit = "; audit mode is on, so the hook changes nothing" if settings.get("dry_run") else ""
-    return failed(*findings) if findings else passed(f"valid{audit}")
+    if findings:
+        return failed(*findings)
+    audit = f"; audit mode is on, so the hook changes nothing{audit_mode.exceptions(settings)}"
+    return passed("valid" + (audit if settings.get("dry_run") else ""))
 
 
 def engine(name: str, host: Host) -> Verdict:

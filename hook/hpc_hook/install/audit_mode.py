@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from hpc_hook.base.errors import InputError
 from hpc_hook.config import FOLDER
@@ -40,14 +41,23 @@ def note_unseen(context: Context, found: Sequence[str]) -> None:
     context.note("The audit cannot see:", *lines, "containers with no GPU and no Slurm step")
 
 
+def exceptions(settings: dict[str, Any]) -> str:
+    """Give the end of a sentence about the audit, which names the profiles that leave it."""
+    profiles = settings.get("profiles", {})
+    live = [name for name, profile in profiles.items() if profile.get("dry_run") is False]
+    return f", except under the profile {' or '.join(live)}" if live else ""
+
+
 def start(context: Context) -> None:
     """Stage the drop-in."""
     context.tree.write(DROP_IN, _TEXT)
-    if _effective_dry_run(context) is False:
+    settings = _staged_settings(context)
+    if settings.get("dry_run") is False:
         raise InputError(f"a file after {DROP_IN} sets dry_run to false; remove that key")
     context.note(
-        "Audit mode is on for every engine: starts are planned and reported, not changed."
-        " See `hpc-hook report --summary`. `hpc-hook install` with no engine ends it."
+        "Audit mode is on for every engine: starts are planned and reported, not changed"
+        f"{exceptions(settings)}. See `hpc-hook report --summary`."
+        " `hpc-hook install` with no engine ends it."
     )
 
 
@@ -56,8 +66,10 @@ def end(context: Context) -> None:
     if context.tree.read(DROP_IN):
         context.tree.remove(DROP_IN)
         context.note("Audit mode is off for every engine.")
-    if _effective_dry_run(context):
-        context.note(f"The site's own files in {FOLDER} set dry_run, so no start is changed.")
+    settings = _staged_settings(context)
+    if settings.get("dry_run"):
+        effect = f"no start is changed{exceptions(settings)}"
+        context.note(f"The site's own files in {FOLDER} set dry_run, so {effect}.")
 
 
 def goes_on(context: Context, engines: Sequence[str]) -> bool:
@@ -66,9 +78,9 @@ def goes_on(context: Context, engines: Sequence[str]) -> bool:
     return bool(context.named and left_out and context.tree.exists(DROP_IN))
 
 
-def _effective_dry_run(context: Context) -> bool | None:
-    """Tell whether the staged config turns audit mode on. None if it is broken."""
+def _staged_settings(context: Context) -> dict[str, Any]:
+    """Give the config as it will be after this install, or nothing if it is broken."""
     try:
-        return bool(site_config.read(context.tree)[0].get("dry_run"))
+        return site_config.read(context.tree)[0]
     except InputError:
-        return None
+        return {}
