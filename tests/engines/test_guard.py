@@ -53,6 +53,7 @@ def test_a_container_that_asks_for_nothing_gets_its_own_bytes_back_without_pytho
                 "SLURM_STEP_ID",
                 "SLURM_STEPID",
                 "PMIX_RANK",
+                "PMI_FD",
                 "HPC_HOOK",
                 "HPC_HOOK_DEVICES",
             )

@@ -29,3 +29,9 @@ def test_at_fix_ranks_that_share_a_node_end_with_the_cause_and_do_not_hang(run):
     result = run("srun -N1", 2)
     assert result.returncode not in (0, 124)
     assert "hpc-hook: error: MPICH fails unless" in result.stdout
+
+
+def test_mpichs_own_launcher_never_makes_worlds_of_one(node, real, run):
+    line = f"{real.bin}/mpiexec -n 2 {real.podman} -v {PROGRAM}:{PROGRAM} lab {PROGRAM}"
+    assert "hpc-hook: error: MPICH fails unless" in node.run(line, user=True).stdout
+    assert node.must(line, user=True, env={"HPC_HOOK_PMIX": "full"}).count("PASS") == 2

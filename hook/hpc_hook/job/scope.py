@@ -10,7 +10,7 @@ from hpc_hook.job.gpu_variables import NVIDIA_VOLUMES, requested_devices
 from hpc_hook.job.slurm import Step
 
 _GPU_NODES = ("/dev/nvidia", "/dev/kfd")
-_STEP_VARIABLES = ("SLURM_STEP_ID", "SLURM_STEPID", "PMIX_NAMESPACE", "PMIX_RANK")
+_STEP_VARIABLES = ("SLURM_STEP_ID", "SLURM_STEPID", "PMIX_NAMESPACE", "PMIX_RANK", "PMI_FD")
 _SANDBOX_ANNOTATIONS = ("io.kubernetes.cri.container-type", "io.kubernetes.cri-o.ContainerType")
 
 
