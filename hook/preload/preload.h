@@ -49,6 +49,8 @@ long root_of_tree(bool own_pid_namespace);
 
 void prefer_inner_mpiexec(char **variables);
 void prefer_chosen_interfaces(char **variables);
+bool may_exclude_bridges(void);
+void prefer_late_choice_of_interfaces(void);
 void fetch_pmi_descriptor(long wanted, char **variables);
 /* Prints the settings' refusal, and ends the program. */
 void refuse(void);

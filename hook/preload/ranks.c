@@ -56,9 +56,11 @@ EXPORTED pid_t getpid(void) {
   int saved = errno;
   long pid = UNSET;
   if (settings()->pmi_descriptor != UNSET) refuse_if_mpich(__builtin_return_address(0));
-  bool has_work = role != OTHER && (settings()->uses_sysv || settings()->pid != UNSET);
+  bool may_be_rank = role != OTHER && (settings()->uses_sysv || settings()->pid != UNSET);
+  bool has_work = may_be_rank || may_exclude_bridges();
   if (has_work && is_caller(&known, __builtin_return_address(0), is_open_mpi_file)) {
-    if (role == UNDECIDED) role = start_rank() ? RANK : OTHER;
+    if (may_exclude_bridges()) prefer_late_choice_of_interfaces();
+    if (may_be_rank && role == UNDECIDED) role = start_rank() ? RANK : OTHER;
     if (role == RANK) pid = settings()->pid;
   }
   errno = saved;

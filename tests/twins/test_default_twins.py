@@ -8,7 +8,10 @@ from lab.twins import Twins, gpu_stack
 pytestmark = [needs.root, needs.program("dockerd")]
 
 GPU = "run --rm --pull=never --network=none --device /dev/kfd"
-RANKS = "timeout 40 srun --mpi=pmix -N2 -n2 podman run --rm --pull=never --network=host lab"
+RANKS = "timeout 40 srun --mpi=pmix -N2 -n2 podman run --rm --pull=never --network=host"
+CHOICE = """#include <stdlib.h>
+__attribute__((constructor)) void choose(void) { setenv("OMPI_MCA_btl_tcp_if_include", "eth0", 1); }
+"""
 
 
 def set_up(node):
@@ -52,15 +55,31 @@ def test_a_rootless_user_keeps_the_gpus_group_under_crun_and_is_warned_under_run
     assert pair.hooked.said == ["device-group-missing"]
 
 
-@needs.program("mpicc")
-def test_open_mpi_stays_off_the_bridge_and_a_scripts_own_choice_still_works(twins):
+@pytest.fixture(scope="module")
+def bridged(twins):
     node = twins.hooked
     node.start_slurm(nodes=2)
     node.import_image("podman", user=True)
     for host in ("n1", "n2"):
         node.must("ip link add docker0 up type bridge", host=host)
         node.must("ip address add 172.17.0.1/16 dev docker0", host=host)
-    for choice in ("X=", "OMPI_MCA_btl_tcp_if_include=eth0"):
-        start, reports = twins.run_hooked(f"{RANKS} sh -c 'export {choice}; allreduce'")
-        assert start.output.count("PASS") == 2, start.output
-        assert "mpi-dials-bridge" in {f["id"] for report in reports for f in report["findings"]}
+    node.write("/srv/user/.openmpi/mca-params.conf", "# Ours.\r\n btl_tcp_if_include = eth0\n")
+    node.write("/srv/choice.c", CHOICE)
+    node.must("cd /srv && mpicc -o chooser choice.c /src/tests/lab/programs/allreduce.c")
+    return twins
+
+
+@needs.program("mpicc")
+@pytest.mark.parametrize(
+    "script",
+    [
+        "allreduce",
+        "OMPI_MCA_btl_tcp_if_include=eth0 allreduce",
+        "HOME=/srv/user allreduce",
+        "/srv/chooser",
+    ],
+)
+def test_open_mpi_stays_off_the_bridge_and_the_jobs_own_choice_still_works(bridged, script):
+    start, reports = bridged.run_hooked(f"{RANKS} -v /srv:/srv lab sh -c '{script}'")
+    assert start.output.count("PASS") == 2, start.output
+    assert "mpi-dials-bridge" in {f["id"] for report in reports for f in report["findings"]}
