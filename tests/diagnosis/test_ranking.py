@@ -94,18 +94,29 @@ def test_an_id_from_another_release_is_passed_over():
     assert ids("hpc-hook: error: something new [not-in-this-release]") == []
 
 
-def test_nccls_bare_system_error_counts_only_beside_a_clue_and_without_a_crash():
+def test_nccls_bare_system_error_follows_a_clue_and_is_no_cause_after_a_crash():
     bare = "NCCL error: unhandled system error"
     clue = "NCCL INFO NET/Socket : Using [0]veth12:10.0.0.1<0>"
-    assert ids(bare) == []
+    assert ids(bare)[:2] == ["shm-too-small", "wrong-socket-interface"]
+    assert ids(OOM + bare) == []
     (finding,) = explain_text(f"{clue}\n{bare}\n")
     assert (finding.id, finding.evidence) == ("wrong-socket-interface", [bare, clue])
     assert ids(f"{clue}\n{OOM}{bare}") == []
 
 
-def test_a_bus_error_blames_shm_only_in_a_job_that_shares_memory():
-    assert ids("Bus error (core dumped)") == []
-    assert ids("NCCL version 2.20.5\nBus error (core dumped)") == ["shm-too-small"]
+def test_a_bus_error_stands_beside_another_fault_only_in_a_job_that_shares_memory():
+    log = NVML + "Bus error (core dumped)\n"
+    assert ids("Bus error (core dumped)") == ["shm-too-small"]
+    assert "shm-too-small" not in ids(log)
+    assert "shm-too-small" in ids("NCCL version 2.20.5\n" + log)
+
+
+def test_a_warning_does_not_hide_the_only_sign_of_the_failure():
+    findings = explain_text("there is no systemd user session available\nslirp4netns failed")
+    assert [(finding.id, finding.severity) for finding in findings] == [
+        ("cgroup-not-delegated", "warning"),
+        ("engine-helper-missing", "error"),
+    ]
 
 
 def test_an_excuse_for_one_message_leaves_another_of_the_same_cause():

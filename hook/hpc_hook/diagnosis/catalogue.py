@@ -13,6 +13,8 @@ from hpc_hook.diagnosis import (
     signatures_command,
     signatures_engine,
     signatures_image,
+    signatures_privileges,
+    signatures_stage,
 )
 from hpc_hook.diagnosis.ordinary import ABORTED
 from hpc_hook.diagnosis.signature import Clue, Signature
@@ -27,7 +29,14 @@ def cause_modules() -> list[ModuleType]:
 
 def meanings() -> tuple[list[Signature], list[Clue]]:
     """What programs print, and the lines that make a cause more or less likely."""
-    shared = (signatures, signatures_engine, signatures_image, signatures_command)
+    shared = (
+        signatures,
+        signatures_engine,
+        signatures_image,
+        signatures_command,
+        signatures_privileges,
+        signatures_stage,
+    )
     modules = [*shared, *rules.parts("signatures")]
     found = [signature for module in modules for signature in module.SIGNATURES]
     shifting = [clue for module in modules for clue in module.CLUES]

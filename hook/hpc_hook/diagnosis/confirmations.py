@@ -32,6 +32,8 @@ CHECKS = {
     "library-too-old": "`ldd --version` in the container is older than the message asks for",
     "home-unwritable": '`touch "$HOME/x"` fails in the container',
     "enroot-hook-failed": "the line before the hook's name says what it could not do",
+    "selinux-label-confines": "the program works with `--security-opt label=disable`",
+    "rlimit-refused": "`ulimit -Ha` in the container shows less than the program asks for",
     "capability-missing": "the program works with that `--cap-add`",
     "seccomp-denies-call": "the program works with `--security-opt seccomp=unconfined`",
 }

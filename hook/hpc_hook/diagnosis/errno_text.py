@@ -18,6 +18,7 @@ def _any_form(words: str, name: str, number: int) -> str:
 
 ANY_NOT_PERMITTED = _any_form("operation not permitted", "EPERM", 1)
 ANY_MISSING = _any_form("no such file", "ENOENT", 2)
+ANY_TRY_AGAIN = _any_form("resource temporarily unavailable", "EAGAIN", 11)
 ANY_NO_MEMORY = _any_form(NO_MEMORY, "ENOMEM", 12)
 ANY_DENIED = _any_form("permission denied", "EACCES", 13)
 ANY_NO_SPACE = _any_form("no space left", "ENOSPC", 28)

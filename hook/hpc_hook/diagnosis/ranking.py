@@ -49,9 +49,11 @@ def rank(
     """Most likely first. Of two equally certain faults, the earlier often caused the later."""
     candidates = sorted(_candidates(sightings, causes), key=_likeliest_first)
     reported = [candidate for candidate in candidates if candidate.score >= REPORTED]
+    if all(candidate.score <= WARNING for candidate in reported):
+        reported += _last_resort([each for each in candidates if each not in reported])
     findings = []
     explained: list[Sighting] = []
-    for candidate in reported or _last_resort(candidates):
+    for candidate in reported:
         finding = candidate.cause.finding(_severity(candidate, explained), *candidate.evidence())
         is_certain = candidate.is_proven and finding.severity == "error"
         finding.confidence = "certain" if is_certain else "possible"

@@ -5,10 +5,11 @@ from __future__ import annotations
 # How much a message proves. A cause is reported from REPORTED upwards.
 CERTAIN = 100  # only this fault prints it, and no job survives it
 LIKELY = 70  # a failure whose usual causes are these
+GENERAL = 46  # a failure too, but a cause that knows the very file or call goes first
 WARNING = 45  # the fault is there, but the job may have survived it
 REPORTED = 30
 SYMPTOM = 20  # ordinary failures print it too: it counts only with a clue
-LAST_RESORT = 0  # reported only when nothing else is
+LAST_RESORT = 0  # reported only when no other error is
 CATCH_ALL = -1  # and only when no other last resort is
 
 NEXT_CAUSE = 10  # what each cause loses against the one listed before it

@@ -60,6 +60,9 @@ _NAMESPACES = [
         f"unshare: unshare failed: {{operation not permitted|permission denied|{NO_SPACE}}}",
         f"enroot-nsenter: failed to *: {REFUSED}",
         "Failed to clone a new set of namespaces",
+        "cannot re-exec process{ Error| ERRO| time=}",
+        "unshare: write failed /proc/self/uid_map",
+        "user namespace {required|needed} but not allowed by configuration",
         f"failed to unshare {{|remaining }}namespaces: {REFUSED}",
         "Error while waiting event for user namespace mappings",
         # AppArmor lets the namespace be made, and takes its capabilities away.
@@ -105,6 +108,12 @@ _PATHS = [
         "{while mounting|failed to get mount source|mount source} /**: permission denied",
         "failed to fulfil mount request: open /*: permission denied",
         certain=False,
+    ),
+    Signature(
+        "mount-source-denied image-storage-unsuitable",
+        "/merged{:| private:} permission denied",
+        "creating temporary passwd file for container**permission denied",
+        weight=LIKELY,
     ),
     Signature(
         "mellanox-hook-failed",

@@ -1,10 +1,9 @@
-"""The last steps of a start: mounts, the command, its libraries, capabilities and seccomp."""
+"""The last steps of a start: mounts, the command and its libraries."""
 
-from hpc_hook.diagnosis.errno_text import MISSING, REFUSED
-from hpc_hook.diagnosis.signature import LIKELY, REPORTED, WARNING, Clue, Signature
+from hpc_hook.diagnosis.errno_text import MISSING, REFUSED, UNWRITABLE
+from hpc_hook.diagnosis.signature import GENERAL, LIKELY, REPORTED, WARNING, Clue, Signature
 
-# Below the causes that know the very file or library in such a message.
-_GENERAL = WARNING + 1
+_DOT_FOLDER = ".{cache|config|local|triton|nv|keras|jupyter|ipython|conda|cupy|deepspeed}"
 
 _MOUNTS = [
     Signature(
@@ -21,7 +20,12 @@ _MOUNTS = [
         f"Error: statfs /*: {MISSING}",
         f"Error: stat /dev/*: {MISSING}",
         f"while adding custom device *: {MISSING}",
-        weight=_GENERAL,
+        f"container creation failed: {{open|stat|lstat}} /*: {MISSING}",
+        f"crun: {{cannot stat|error stat'ing file}} /*: {MISSING}",
+        f"failed to fulfil mount request: open /*: {MISSING}",
+        f"error mounting /* to rootfs at **stat /*: {MISSING}",
+        "is not shared from the host and is not known to Docker",
+        weight=GENERAL,
     ),
     Signature(
         "mount-source-missing mount-target-unusable",
@@ -35,6 +39,12 @@ _MOUNTS = [
         "error mounting /* to rootfs at **{not a directory|read-only file system}",
         "crun: mount /* to *: not a directory",
         "trying to mount a directory onto a file",
+        "{error creating|create|make} mountpoint **{read-only file system|permission denied"
+        "|not a dir}",
+        f"creating file /*/merged/*: {UNWRITABLE}",
+        f"crun: {{mkdir|creating|create}} /*: {UNWRITABLE}",
+        "{invalid container path|invalid mount path:} * {must be an absolute path"
+        "|mount path must be}",
         "destination * doesn't exist in container",
         "to mount list: destination must be an absolute path",
         "Base home directory does not exist within the container",
@@ -48,6 +58,9 @@ _MOUNTS = [
         "Error: workdir * does not exist on container",
         "chdir to cwd (*) set in config.json failed",
         "enroot-switchroot: failed to change directory",
+        "failed to set working directory",
+        "crun: chdir{:| to}",
+        "[ERROR] Could not change directory",
         weight=LIKELY,
     ),
 ]
@@ -57,7 +70,7 @@ _COMMAND = [
         "command-not-in-image",
         f"error: execve(): *: {MISSING}",
         "executable file {|* }not found in $PATH",
-        f"container process{{:|caused|caused:}} exec: *: stat *: {MISSING}",
+        f"container {{process|init}}{{:|caused|caused:}} exec: *: stat *: {MISSING}",
         f"exec user process caused{{|:}} {MISSING}",
         f"exec container process (missing dynamic library?) *: {MISSING}",
         f"enroot-switchroot: failed to execute: *: {MISSING}",
@@ -66,29 +79,49 @@ _COMMAND = [
         f"/usr/bin/env: *: {MISSING}",
         "srun: fatal: Can not execute",
         "unable to find the specified executable file",
-        weight=_GENERAL,
+        "cannot execute: required file not found",
+        f"[FATAL tini (#)] exec * failed: {MISSING}",
+        f"FATAL: stat /*: {MISSING}",
+        "{entrypoint.sh|actions/exec|d/runscript}: {line |}#: exec: *: not found",
+        "mpirun was unable to launch the specified application as it could not",
+        f"execvp error on file * ({MISSING}",
+        weight=GENERAL,
     ),
     Signature(
         "command-not-in-image",
         f"exec /*: {MISSING}",
-        weight=_GENERAL,
+        weight=GENERAL,
         unless=Clue(f"/usr/libexec/*: {MISSING}", f"fork/exec /{{usr|proc|opt|run}}*: {MISSING}"),
     ),
     # A script goes on after this, and its job may pass.
     Signature("command-not-in-image", ": command not found", weight=REPORTED),
     Signature(
         "home-unwritable",
-        "{Permission denied|Read-only file system}: {/|/root/|/nonexistent/}.{cache|config|local}",
-        "{Permission denied|Read-only file system}: /.triton",
+        f"{UNWRITABLE}: {{/|/*/}}{_DOT_FOLDER}",
+        f"{UNWRITABLE}: {{/.|/root|/nonexistent}}",
+        f"{{cannot create directory|cannot touch}} {{/|//|/root/|/home/*/}}.*: {UNWRITABLE}",
+        "cannot cache function *: no locator available",
+        "failed to initialize build cache at",
         weight=LIKELY - 10,
+    ),
+    Signature(
+        "home-unwritable",
+        "problem when trying to write in your cache folder",
+        "set the MPLCONFIGDIR environment variable to a writable",
+        weight=WARNING,
     ),
     Signature(
         "command-not-executable",
         "error: execve(): *: permission denied",
-        "container process{:|caused|caused:} exec: *: permission denied",
+        "container {process|init}{:|caused|caused:} exec: *: {permission denied|is a directory}",
         "exec user process caused{|:} permission denied",
-        "open executable: permission denied",
+        f"open executable: {REFUSED}",
         "enroot-switchroot: failed to execute: *: permission denied",
+        "[FATAL tini (#)] exec * failed: permission denied",
+        "entrypoint.sh: permission denied",
+        "bad interpreter: permission denied",
+        "exists but it is not executable",
+        "failed to map segment from shared object",
         weight=LIKELY,
     ),
     Signature(
@@ -96,6 +129,14 @@ _COMMAND = [
         "exec format error",
         weight=LIKELY - 10,
         unless=Clue("could not insert *: exec format error"),
+    ),
+    Signature(
+        "image-wrong-architecture",
+        "cannot execute binary file",
+        "Illegal instruction (core dumped)",
+        "{CPU does not support x86-64-v|CPU ISA level is lower than required}",
+        "qemu: uncaught target signal",
+        weight=GENERAL,
     ),
     Signature(
         "user-not-in-image",
@@ -107,43 +148,18 @@ _COMMAND = [
         "loading shared libraries: /*: cannot open shared object file",
         "Error loading shared library lib",
         "a shared library is likely missing in the image",
-        weight=_GENERAL,
+        "Could not load library lib*. Error: lib*: cannot open shared object",
+        "{RuntimeError|dlopen failed|with error}: lib*: cannot open shared object file",
+        weight=GENERAL,
     ),
     Signature(
         "library-too-old",
-        "version {GLIBC_|GLIBCXX_|CXXABI_}~not found (required by",
+        "version {GLIBC_|GLIBCXX_|CXXABI_}~not found",
+        "{undefined symbol:|relocation error:}**version GLIBC_",
         weight=LIKELY + 10,
     ),
 ]
 
-_PRIVILEGES = [
-    Signature(
-        "capability-missing",
-        "ERR_NVGPUCTRPERM",
-        "CUPTI_ERROR_INSUFFICIENT_PRIVILEGES",
-        "mount: permission denied (are you root?)",
-        "ptrace: Operation not permitted",
-        "ptrace(PTRACE_{TRACEME|SEIZE|ATTACH}~Operation not permitted",
-        "{cannot set niceness|sched_setscheduler|mlockall failed}~" + REFUSED,
-        "RTNETLINK answers: Operation not permitted",
-        weight=LIKELY - 10,
-    ),
-    Signature(
-        "seccomp-denies-call",
-        "pthread_create failed{| for thread # of #}: Operation not permitted",
-        "getaddrinfo() thread failed to start",
-        "pthread_create failed (EPERM)",
-        "{io_uring_setup|io_uring_queue_init|perf_event_open}~Operation not permitted",
-        "Error disabling address space randomization: Operation not permitted",
-        weight=LIKELY + 5,
-    ),
-    Signature(
-        "rlimit-refused",
-        "error setting rlimit type",
-        f"setrlimit RLIMIT_*: {REFUSED}",
-    ),
-]
-
-SIGNATURES = [*_MOUNTS, *_COMMAND, *_PRIVILEGES]
+SIGNATURES = [*_MOUNTS, *_COMMAND]
 
 CLUES: list[Clue] = []

@@ -1,16 +1,19 @@
 """What an engine needs of the node and of the user's account before it can start anything."""
 
-from hpc_hook.diagnosis.errno_text import MISSING, REFUSED
-from hpc_hook.diagnosis.signature import LAST_RESORT, LIKELY, WARNING, Clue, Signature
+from hpc_hook.diagnosis.errno_text import MISSING, REFUSED, UNWRITABLE
+from hpc_hook.diagnosis.signature import GENERAL, LAST_RESORT, LIKELY, WARNING, Clue, Signature
 
 SIGNATURES = [
     Signature(
         "runtime-dir-missing",
-        f"mkdir /run/user/#{{|/*}}: {{permission denied|{MISSING}}}",
-        f"stat /run/user/#: {MISSING}",
+        f"{{mkdir|chmod}} /run/user/#{{|/*}}: {{{UNWRITABLE}|{MISSING}}}",
+        f"stat /run/user/#: {{permission denied|{MISSING}}}",
         "XDG_RUNTIME_DIR directory * is not owned by the current user",
         "the path in $XDG_RUNTIME_DIR must be writable by the user",
         "XDG_RUNTIME_DIR is pointing to a path which is not writable",
+        "RunRoot is pointing to a path (*) which is not writable",
+        "{could not get|failed to get rootless} runtime dir",
+        "{error creating tmpdir|creating runtime temporary files directory}: mkdir /run",
         weight=LIKELY + 10,
     ),
     Signature(
@@ -19,13 +22,27 @@ SIGNATURES = [
         "there might not be enough IDs available in the namespace",
         "could not use fakeroot: no {|valid }mapping entry found",
         "unable to setup user: invalid argument",
+        "{failed to Lchown|stderr: lchown|: lchown /etc/}**invalid argument",
+        "{cannot setresgid to|cannot setresuid to|setgroups 65534 failed}~invalid argument",
+        "container uses ID mappings**but doesn't map {UID|GID}",
+        "{newuidmap: uid|newgidmap: gid} range * not allowed",
+        "cannot set{uid|gid} to unmapped",
+        "No subgid ranges found for",
         weight=LIKELY + 10,
+    ),
+    # A file is given to an id that the namespace does not map.
+    Signature(
+        "subuid-missing",
+        "changing ownership of *: Invalid argument",
+        "Cannot change ownership to uid #, gid #: Invalid argument",
+        weight=GENERAL,
     ),
     # An image whose files all belong to root runs with one id.
     Signature(
         "subuid-missing",
         "no subuid ranges found for user",
         "Using rootless single mapping into the namespace",
+        "cannot find UID/GID for user",
         weight=WARNING,
     ),
     Signature(
@@ -41,8 +58,18 @@ SIGNATURES = [
     ),
     Signature(
         "cgroup-not-delegated",
-        "sd-bus call: {permission denied|interactive authentication|access denied}",
+        "sd-bus call:",
         "cannot open sd-bus",
+        "sd-bus add match:",
+        "applying cgroup configuration for process caused",
+        "while applying cgroups config",
+        "could not join or create cgroup",
+        "crun: controller * is not available",
+        "{writing file|creating directory|create directory"
+        "|opening file} /sys/fs/cgroup*: {permission|read}",
+        "mkdir /sys/fs/cgroup*: {permission denied|read-only file system}",
+        "{cgroup mountpoint does not exist|cannot found cgroup mount destination}",
+        "systemd session not available",
         "rootless needs no limits + no cgrouppath",
         "unable to apply cgroup configuration",
         "the requested cgroup controller * is not available",
@@ -61,6 +88,10 @@ SIGNATURES = [
         "database configuration mismatch",
         "try resetting the pause process with",
         "cannot re-exec process to join the existing user namespace",
+        "error acquiring lock # for",
+        "failed to open # locks in",
+        ": layer not known",
+        "error joining network namespace {for|of} container",
         weight=LIKELY - 10,
         unless=Clue("namespace using ~newuidmap"),
     ),
@@ -68,6 +99,7 @@ SIGNATURES = [
         "engine-unreachable",
         "while trying to connect to the Docker {daemon socket|API}",
         "Cannot connect to the Docker daemon at",
+        "failed to connect to the docker API at",
     ),
     Signature(
         "engine-helper-missing",
@@ -77,6 +109,15 @@ SIGNATURES = [
         "fuse: {device not found|failed to open /dev/fuse}",
         "{Failed to open() /dev/net/tun|open(/dev/net/tun):}",
         "pyxis: seccomp filter failed",
+        "{failed to find loop device|could not attach image file to loop device}",
+        "config provided but seccomp not supported",
+        "could not find a working conmon binary",
+        "no runtime binary found from candidate list",
+        "{fusermount|fusermount3}: {executable file not found|mount failed}",
+        "{fusermount|fusermount3}: No such file or directory",
+        "{squashfuse|squashfuse_ll} not found, will not be able to mount SIF**FATAL",
+        "kernel lacks support for ambient capabilities",
+        "could not find netavark in one of",
         "default OCI runtime {crun|runc} not found",
         "find runc path: exec: runc: executable file not found",
         "squashfuse_ll exited: {fuse|fusermount}",
@@ -84,11 +125,12 @@ SIGNATURES = [
     ),
     Signature(
         "pyxis-not-loaded",
-        "unrecognized option --container-{image|name|mounts}",
+        "unrecognized option{|:} {--|}container-{image|name|mounts|workdir}",
         "spank_pyxis.so{: Incompatible plugin version|: Dlopen of plugin file failed}",
         "SPANK plugin pyxis option * not found",
         "Incompatible Slurm plugin *spank_pyxis.so",
         "Failed to load plugin *spank_pyxis.so",
+        "spank_pyxis.so: {cannot open shared object|undefined symbol}",
     ),
     Signature(
         "enroot-hook-failed", "enroot/hooks.d/{10|50}-* exited with return code", weight=LAST_RESORT

@@ -50,5 +50,6 @@ CHECKS = {
     "no-cgroups-on-rootful": "config.toml has no-cgroups = true, and a new container fails at once",
     "rootless-needs-no-cgroups": "the engine is rootless, and config.toml lacks no-cgroups = true",
     "systemd-reload-revokes-gpu": "a new container works, and an older one does not",
+    "toolkit-config-invalid": "the container starts with the package's own config.toml",
     "unknown-gpu-device": "`nvidia-smi -L` in the job lacks that index or UUID",
 }

@@ -30,6 +30,7 @@ _TOOL_ITSELF = [
         "gpu-delegate-crashed",
         "98-nvidia.sh exited with return code {134|135|139}",
         f"{_TOOL} *:#: *: Assertion",
+        f"{_TOOL} {{double free|free(): invalid|corrupted}}",
     ),
 ]
 
@@ -125,6 +126,7 @@ _ARGUMENTS = [
         "nvidia-container-cli{| configure}: unrecognized option",
         "libnvidia-container.so.1: version 'NVC_",
         "undefined symbol: nvc_",
+        "No help topic for prestart",
     ),
     Signature(
         "imex-channels-invalid toolkit-release-broken",

@@ -1,7 +1,7 @@
 """GPUs that a working driver cannot reach, as CUDA, NVML and frameworks report them."""
 
 from hpc_hook.diagnosis.errno_text import ANY_DENIED, ANY_MISSING, ANY_NOT_PERMITTED, MISSING
-from hpc_hook.diagnosis.signature import LIKELY, SYMPTOM, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import LAST_RESORT, LIKELY, SYMPTOM, WARNING, Clue, Signature
 from hpc_hook.rules.gpu.cuda_text import NVML_INIT, numbered
 
 DEVICE_NODE = "/dev/nvidia{ctl|#|-uvm|-modeset|-caps/*}"
@@ -62,6 +62,26 @@ SIGNATURES = [
         "nvidia-smi: executable file not found",
         "executable file nvidia-smi not found",
         weight=LIKELY,
+    ),
+    Signature(
+        "gpu-not-passed driver-too-old uvm-device-missing",
+        "Failed to infer device type",
+        "Attempting to deserialize object on a CUDA device",
+        "ProcessGroupNCCL is only supported with GPUs",
+        "No supported gpu backend found",
+        "CUDA driver initialization failed, you might not have a CUDA gpu",
+        "torch.cuda.is_available() should be True but is False",
+        "Torch is not able to use GPU",
+        weight=LAST_RESORT,
+    ),
+    # These programs go on without a GPU.
+    Signature(
+        "gpu-not-passed systemd-reload-revokes-gpu",
+        "no compatible GPUs were discovered",
+        "No GPU/TPU found, falling back to CPU",
+        "no supported devices found for platform CUDA",
+        "vLLM is running on UnspecifiedPlatform",
+        weight=WARNING,
     ),
     Signature(
         "gpu-not-passed toolkit-missing", "The NVIDIA Driver was not detected", weight=WARNING

@@ -1,7 +1,15 @@
 """Engines and runtimes adding GPUs to a container, by CDI or through NVIDIA's toolkit."""
 
 from hpc_hook.diagnosis.errno_text import MISSING, REFUSED
-from hpc_hook.diagnosis.signature import CERTAIN, LIKELY, NEXT_CAUSE, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import (
+    CERTAIN,
+    LAST_RESORT,
+    LIKELY,
+    NEXT_CAUSE,
+    WARNING,
+    Clue,
+    Signature,
+)
 
 DRIVER_FILE = "{nvidia|libcuda|libnv|wsl/drivers}"
 SOCKET = "nvidia-{persistenced|fabricmanager}/socket"
@@ -83,6 +91,25 @@ _TOOLKIT = [
         # crun drops what a hook prints, so nothing better is in the log.
         "error executing hook /*nvidia-container-{toolkit|runtime-hook} (exit code:",
         weight=LIKELY,
+    ),
+    Signature(
+        "gpu-delegate-failed toolkit-config-invalid",
+        "nvidia-container-runtime did not terminate {successfully|sucessfully}",
+        weight=LAST_RESORT,
+    ),
+    Signature(
+        "toolkit-config-invalid",
+        "error getting hook config",
+        "couldn't open configuration file",
+        "Invalid value for config option",
+        weight=LIKELY,
+    ),
+    Signature(
+        "gpu-request-invalid",
+        "unknown driver capability:",
+        "Unknown NVIDIA driver capability:",
+        "unsupported capabilities found in",
+        "cannot set both Count and DeviceIDs on device request",
     ),
     Signature(
         "cdi-hook-failed cdi-spec-stale",

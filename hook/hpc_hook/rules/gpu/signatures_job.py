@@ -1,7 +1,7 @@
 """What ROCm, CUDA programs and communication libraries say of the GPUs that they were given."""
 
 from hpc_hook.diagnosis.errno_text import ANY_DENIED, ANY_MISSING, ANY_NOT_PERMITTED
-from hpc_hook.diagnosis.signature import LIKELY, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import GENERAL, LIKELY, WARNING, Clue, Signature
 
 _AMD = [
     Signature(
@@ -30,6 +30,12 @@ _AMD = [
         unless=Clue("lsmod: not found"),
     ),
     Signature(
+        "amd-driver-not-loaded device-group-missing",
+        "/dev/kfd read-write: {Invalid argument|Bad address|Cannot allocate|Resource|No such dev}",
+        "ROCk module is NOT live",
+        weight=LIKELY,
+    ),
+    Signature(
         "gpu-not-passed device-group-missing amd-driver-not-loaded",
         "no ROCm-capable device is detected",
         "No HIP GPUs are available",
@@ -53,6 +59,11 @@ SIGNATURES = [
         "{HIP error|CUDA error|ROCm error}: invalid device function",
         "rocBLAS error: Cannot read *TensileLibrary",
         "is not compatible with the current PyTorch installation",
+        "CUDA_ERROR_NO_BINARY_FOR_GPU",
+        "cudaErrorNoKernelImageForDevice",
+        "hipErrorInvalidDeviceFunction",
+        "Unsupported gpu architecture compute_",
+        "is not defined for option gpu-name",
         weight=LIKELY,
     ),
     Signature(
@@ -62,6 +73,19 @@ SIGNATURES = [
         "{ERROR_INCOMPATIBLE_DRIVER|ErrorIncompatibleDriver}",
         "OPTIX_ERROR_LIBRARY_NOT_FOUND",
         weight=LIKELY,
+    ),
+    Signature(
+        "driver-capability-missing",
+        "Could not initialize EGL",
+        "Failed to initialize EGL",
+        "Unable to initialize EGL",
+        "eglInitialize failed",
+        "baseOperation = eglInitialize",
+        "Cannot initialize a {headless EGL|EGL device} display",
+        "unable to find {CUDA|EGL} device # among # EGL devices",
+        "{NvEncodeAPIGetMaxSupportedVersion|cuvidCreateVideoParser}(*) returned error -",
+        "{vkCreateInstance failed|vkEnumeratePhysicalDevices failed|Cannot create Vulkan instance}",
+        weight=GENERAL,
     ),
     # nvidia-smi has come without libcuda.
     Signature("driver-capability-missing", "CUDA Version: N/A", weight=WARNING),

@@ -11,5 +11,6 @@ CHECKS = {
     "rdma-devices-missing": "`ls /dev/infiniband` in the container shows less than on the node",
     "rdma-provider-missing": "the container has /dev/infiniband, yet `ibv_devices` lists nothing",
     "roce-gid-outside-netns": "`show_gids` in the container lacks the index that the job uses",
+    "fabric-provider-unusable": "the job runs with FI_PROVIDER=tcp and UCX_TLS=tcp,sm,self",
     "gpu-memory-not-registrable": "`lsmod` on the node lacks nvidia_peermem",
 }

@@ -1,8 +1,8 @@
 """A full /dev/shm, which most programs meet as a bus error."""
 
 from hpc_hook.diagnosis.errno_text import ANY_NO_SPACE, NO_SPACE
-from hpc_hook.diagnosis.ordinary import RANK_OR_LINK_DIED
-from hpc_hook.diagnosis.signature import LIKELY, WARNING, Clue, Signature
+from hpc_hook.diagnosis.ordinary import RANK_DIED, RANK_OR_LINK_DIED
+from hpc_hook.diagnosis.signature import LAST_RESORT, LIKELY, WARNING, Clue, Signature
 
 # As NVIDIA's images, mount and df show Docker's 64 MB.
 _DEFAULT_SIZE = (
@@ -42,7 +42,6 @@ SIGNATURES = [
         f"{{shared memory object|_share_fd_cpu_(|_share_fd_()|_new_using_fd}}**{NO_SPACE}",
         "Unable to initialize shared memory key * to requested size",
         "there is not enough space for /dev/shm/",
-        "Not enough memory to write total of # bytes. Please check that /dev/shm",
         "Failed to increase the shared memory pool size",
         "Insufficient space in /dev/shm",
         "exceeds memory available in /dev/shm",
@@ -50,6 +49,9 @@ SIGNATURES = [
         "failed during shared memory initialization**No space left",
         "exceeds /dev/shm size",
         "exceeds the capacity of /dev/shm",
+        f"{{/dev/shm/psm|/dev/shm/sem.|/dev/shm/plasma}}~{ANY_NO_SPACE}",
+        "Not enough memory to write total of # bytes",
+        "could not resize shared memory segment",
         certain=False,
     ),
     Signature(
@@ -99,6 +101,12 @@ SIGNATURES = [
         weight=LIKELY - 10,
         beside=Clue(*_DEFAULT_SIZE),
         unless=RANK_OR_LINK_DIED,
+    ),
+    Signature(
+        "shm-too-small",
+        "Bus error (core dumped)",
+        weight=LAST_RESORT,
+        unless=RANK_DIED,
     ),
 ]
 

@@ -28,6 +28,8 @@ SIGNATURES = [
         f"Libfabric error: (-12) {NO_MEMORY}",
         "Failed to register mr [-12]",
         "DAPL startup: RLIMIT_MEMLOCK too small",
+        "OpenFabrics (openib) BTL failed to register memory",
+        "failed to initialize while trying to allocate some locked memory",
         certain=False,
     ),
     Signature(
@@ -36,6 +38,8 @@ SIGNATURES = [
         f"{_BARE_PINNING_CALL} failed",
         "Couldn't {allocate MR|register MR|create CQ}",
         ".: cannot create cq",
+        "Failed to allocate memory pool (name=*) chunk: Input/output error",
+        "failed to register {address|region} ~(host)**Input/output error",
         weight=LIKELY,
         unless=Clue(
             f"failed with error {_OTHER_REASON}",
@@ -82,6 +86,7 @@ SIGNATURES = [
         "NET/OFI {No eligible providers were found|Unable to find a protocol that worked}",
         "fi_getinfo: -61",
         "EFA libfabric provider not detected",
+        "NET/OFI {aws-ofi-nccl initialization failed|Failed to initialize * protocol}",
         weight=LIKELY,
     ),
     Signature(
@@ -90,6 +95,11 @@ SIGNATURES = [
         f"rdma_create_event_channel{{|()}} failed: {{no such device|{MISSING}}}",
         f"ibv_open_device(*) failed: {REFUSED}",
         weight=LIKELY + 5,
+    ),
+    Signature(
+        "rdma-devices-missing rdma-provider-missing",
+        "NET/OFI Selected Provider is {tcp|sockets}",
+        weight=WARNING,
     ),
     Signature(
         "rdma-devices-missing rdma-provider-missing",
@@ -143,6 +153,17 @@ SIGNATURES = [
         unless=Clue(
             "ibv_modify_qp failed with * Connection timed out", "status: 110 ibv_modify_qp"
         ),
+    ),
+    Signature(
+        "fabric-provider-unusable rdma-devices-missing",
+        "OFI {addrinfo()|fi_getinfo()|getinfo()|endpoint open|fi_open domain|fabric open} failed",
+        "PSM3 can't open nic unit",
+        "{PSM2 was unable to open an endpoint|PSM was unable to open an endpoint}",
+        "{MPIDI_OFI_mpi_init_hook|MPIDI_OFI_init_local|MPIDI_NM_mpi_init_hook}(#)",
+        "failed an OFI Libfabric library call",
+        "UCX ERROR no {active messages transport to|usable transports/devices}",
+        "No components were able to be opened in the pml framework",
+        weight=LIKELY - 10,
     ),
 ]
 

@@ -93,6 +93,12 @@ MPIRUN_NEEDS_SSH = Cause(
     "the image has no ssh, which Open MPI 4 looks for even on one node",
     "(user) install openssh-client in the image; on one node, set OMPI_MCA_plm_rsh_agent=sh",
 )
+MPIRUN_CANNOT_REACH_NODES = Cause(
+    "mpirun-cannot-reach-nodes",
+    "mpirun in a container cannot start its helpers in the containers on other nodes",
+    "(user) start the ranks from outside, with `srun --mpi=pmix`; or run sshd in each container, "
+    "with your key and the same MPI, and give its port in OMPI_MCA_plm_rsh_args",
+)
 MPIRUN_AS_ROOT = Cause(
     "mpirun-as-root",
     "mpirun refuses to run as root, which the user is in this container",

@@ -8,6 +8,7 @@ CHECKS = {
     "pmix-version-mismatch": "`pmix_info` in the image shows another major version than outside",
     "pmix-appdir-unusable": "the folder in the message cannot be written in the container",
     "pmi2-descriptor-missing": '`ls "/proc/self/fd/$PMI_FD"` fails in the container',
+    "mpirun-cannot-reach-nodes": "`ssh NODE which mpirun` fails in the container",
     "slurm-pmix-unusable": "`srun --mpi=list` on the node lacks pmix",
     "shared-pids-without-cgroup": "the message goes away with `podman --runtime crun`",
 }

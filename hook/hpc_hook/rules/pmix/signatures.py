@@ -105,6 +105,12 @@ SIGNATURES = [
         weight=LIKELY,
     ),
     Signature(
+        "pmix-version-mismatch pmix-server-unreachable",
+        "--> Returned (null) (-43)",
+        "mpir_localproc.c at line #: node_id",
+        weight=LIKELY,
+    ),
+    Signature(
         "pmix-appdir-unusable",
         "determining whether or not /*spmix_appdir",
         "{Directory:|Cannot create directory|not enough space for|Name of file:} /*spmix_appdir",
@@ -135,11 +141,23 @@ SIGNATURES = [
         "can not load PMIx library",
         "Couldn't find the specified plugin name for mpi/pmix",
         "cannot create {mpi |}context for mpi/pmix",
+        "invalid MPI type pmix",
         weight=LIKELY,
+    ),
+    Signature(
+        "mpirun-cannot-reach-nodes wrong-socket-interface",
+        "was unable to reliably start one or more daemons",
+        "{An ORTE|A PRTE} daemon has unexpectedly failed after launch",
+        "{orted|prted|hydra_pmi_proxy|hydra_bstrap_proxy}: {command not found"
+        "|No such file or directory}",
+        "unable to run bstrap_proxy",
+        "{SLURM process starter for OpenMPI|Slurm process starter} was unable to locate",
+        "SSH was not successful for host",
+        weight=LIKELY - 10,
     ),
     Signature("mpirun-needs-ssh", "MCA parameter plm_rsh_agent was set to a path"),
     Signature("mpirun-as-root", "has detected an attempt to run as root"),
-    Signature("mpirun-lacks-slots", "There are not enough slots available in the system"),
+    Signature("mpirun-lacks-slots", "not enough slots available in the system"),
 ]
 
 CLUES = [

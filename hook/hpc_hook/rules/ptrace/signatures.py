@@ -1,6 +1,7 @@
 """Access between a job's processes: cross-memory attach and passed descriptors."""
 
 from hpc_hook.diagnosis.errno_text import ANY_NOT_PERMITTED, MISSING, REFUSED
+from hpc_hook.diagnosis.ordinary import RANK_DIED
 from hpc_hook.diagnosis.signature import LIKELY, WARNING, Clue, Signature
 
 SIGNATURES = [
@@ -74,6 +75,15 @@ SIGNATURES = [
         "ranks-in-separate-pid-namespaces cma-denied",
         "{Read|Wrote} -1, expected *, errno = 3",
         weight=WARNING,
+        aftermath=True,
+    ),
+    Signature(
+        "ranks-in-separate-pid-namespaces ranks-in-separate-userns",
+        "failed to attach to shmseg",
+        f"{{shm_open(file_name=|shmat(shmid=}}~failed: {{{MISSING}|Invalid argument}}",
+        "process_vm_{readv|writev}**No such process",
+        weight=LIKELY,
+        unless=RANK_DIED,
         aftermath=True,
     ),
 ]

@@ -1,7 +1,7 @@
 """Finding rank 0 and resolving names: c10d, torchrun, Gloo and MPI's launchers."""
 
 from hpc_hook.diagnosis.ordinary import CRASHES, RANK_DIED
-from hpc_hook.diagnosis.signature import LIKELY, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import LAST_RESORT, LIKELY, WARNING, Clue, Signature
 
 # The default pools of Docker and podman. Sites use the rest of 172.16/12 for real networks.
 BRIDGE = "{172.17.|172.18.0.|172.19.0.|10.88.0.|10.89.0.}"
@@ -78,6 +78,15 @@ _STORE = [
         "distributed communication on port #, but another process",
         f"gloo/transport/tcp/~bind~{IN_USE}",
         "{0.0.0.0|localhost}:29500~{address already in use|is already in use}",
+    ),
+    Signature(
+        "rendezvous-address-unreachable rendezvous-server-never-started",
+        "RendezvousTimeoutError",
+        "Timed out initializing process group in store based barrier",
+        "{DistStoreError|RuntimeError}: Socket Timeout",
+        "Failed to connect to GCS",
+        weight=LAST_RESORT,
+        unless=RANK_DIED,
     ),
     Signature(
         "master-port-in-use rendezvous-address-unreachable",

@@ -1,7 +1,7 @@
 """Reaching peers over TCP, once they are found: Gloo, NCCL, UCX and Open MPI."""
 
 from hpc_hook.diagnosis.ordinary import RANK_DIED, RANK_OR_LINK_DIED
-from hpc_hook.diagnosis.signature import LIKELY, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import LAST_RESORT, LIKELY, WARNING, Clue, Signature
 from hpc_hook.rules.rendezvous.signatures import BRIDGE
 
 LOOPBACK = "{127.0.|::1#|::1]}"
@@ -106,7 +106,7 @@ SIGNATURES = [
     Signature(
         "bridge-address-advertised wrong-socket-interface", *_no_peer_at(BRIDGE), unless=RANK_DIED
     ),
-    # NCCL's "system error" follows any failed call and any crash of a peer: alone it says nothing.
+    # NCCL's "system error" follows any failed call and any crash of a peer: it needs a clue.
     Signature(
         "wrong-socket-interface",
         *NCCL_SYSTEM_ERROR,
@@ -119,6 +119,12 @@ SIGNATURES = [
         *NCCL_SYSTEM_ERROR,
         weight=LIKELY - 15,
         beside=Clue(f"{NCCL_USING} {{|[0]}}eth0:{BRIDGE}"),
+        unless=RANK_OR_LINK_DIED,
+    ),
+    Signature(
+        "shm-too-small wrong-socket-interface bridge-address-advertised",
+        *NCCL_SYSTEM_ERROR,
+        weight=LAST_RESORT,
         unless=RANK_OR_LINK_DIED,
     ),
 ]
