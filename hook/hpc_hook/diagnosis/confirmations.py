@@ -34,6 +34,8 @@ CHECKS = {
     "enroot-hook-failed": "the line before the hook's name says what it could not do",
     "selinux-label-confines": "the program works with `--security-opt label=disable`",
     "rlimit-refused": "`ulimit -Ha` in the container shows less than the program asks for",
+    "container-read-only": "`findmnt -T PATH` in the container shows ro",
+    "user-not-in-image": "`getent passwd NAME` fails in the container",
     "capability-missing": "the program works with that `--cap-add`",
     "seccomp-denies-call": "the program works with `--security-opt seccomp=unconfined`",
 }

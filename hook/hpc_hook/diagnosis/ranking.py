@@ -6,7 +6,15 @@ from collections.abc import Mapping, Sequence
 
 from hpc_hook.diagnosis.ordinary import ABORTED
 from hpc_hook.diagnosis.sightings import Sighting
-from hpc_hook.diagnosis.signature import LAST_RESORT, NEXT_CAUSE, REPORTED, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import (
+    HINT,
+    LAST_RESORT,
+    NEXT_CAUSE,
+    REPORTED,
+    WARNING,
+    Clue,
+    Signature,
+)
 from hpc_hook.findings import Cause, Finding, Severity
 
 QUOTED_LINES = 3
@@ -50,7 +58,9 @@ def rank(
     candidates = sorted(_candidates(sightings, causes), key=_likeliest_first)
     reported = [candidate for candidate in candidates if candidate.score >= REPORTED]
     if all(candidate.score <= WARNING for candidate in reported):
-        reported += _last_resort([each for each in candidates if each not in reported])
+        # A warning says more than a hint does.
+        rest = [each for each in candidates[len(reported) :] if each.score > HINT or not reported]
+        reported += _last_resort(rest)
     findings = []
     explained: list[Sighting] = []
     for candidate in reported:
@@ -124,7 +134,8 @@ def _severity(candidate: Candidate, explained: list[Sighting]) -> Severity:
     # The other lines of a broad cause follow from the narrow one that was listed before it.
     if own <= known or (own & known and candidate.is_broad and not candidate.is_proven):
         return "info"
-    return "warning" if REPORTED <= candidate.score <= WARNING else "error"
+    is_survivable = REPORTED <= candidate.score <= WARNING or candidate.score <= HINT
+    return "warning" if is_survivable else "error"
 
 
 def _quote(seen: Sighting) -> str:

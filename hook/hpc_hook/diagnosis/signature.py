@@ -11,6 +11,7 @@ REPORTED = 30
 SYMPTOM = 20  # ordinary failures print it too: it counts only with a clue
 LAST_RESORT = 0  # reported only when no other error is
 CATCH_ALL = -1  # and only when no other last resort is
+HINT = -50  # the very last resort, and a warning: jobs that pass print such words too
 
 NEXT_CAUSE = 10  # what each cause loses against the one listed before it
 

@@ -60,6 +60,8 @@ _NAMESPACES = [
         f"unshare: unshare failed: {{operation not permitted|permission denied|{NO_SPACE}}}",
         f"enroot-nsenter: failed to *: {REFUSED}",
         "Failed to clone a new set of namespaces",
+        "Failed to create container process:",
+        "user namespaces may not be enabled",
         "cannot re-exec process{ Error| ERRO| time=}",
         "unshare: write failed /proc/self/uid_map",
         "user namespace {required|needed} but not allowed by configuration",

@@ -1,7 +1,7 @@
 """The last steps of a start: mounts, the command and its libraries."""
 
 from hpc_hook.diagnosis.errno_text import MISSING, REFUSED, UNWRITABLE
-from hpc_hook.diagnosis.signature import GENERAL, LIKELY, REPORTED, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import GENERAL, HINT, LIKELY, REPORTED, WARNING, Clue, Signature
 
 _DOT_FOLDER = ".{cache|config|local|triton|nv|keras|jupyter|ipython|conda|cupy|deepspeed}"
 
@@ -105,22 +105,29 @@ _COMMAND = [
         weight=LIKELY - 10,
     ),
     Signature(
+        "container-read-only home-unwritable",
+        "[Errno 30] Read-only file system",
+        "{cannot create|cannot touch|could not create|unable to create}*: Read-only file system",
+        weight=GENERAL,
+    ),
+    Signature(
         "home-unwritable",
         "problem when trying to write in your cache folder",
         "set the MPLCONFIGDIR environment variable to a writable",
         weight=WARNING,
     ),
     Signature(
-        "command-not-executable",
+        "command-not-executable command-not-in-image",
         "error: execve(): *: permission denied",
         "container {process|init}{:|caused|caused:} exec: *: {permission denied|is a directory}",
         "exec user process caused{|:} permission denied",
         f"open executable: {REFUSED}",
         "enroot-switchroot: failed to execute: *: permission denied",
         "[FATAL tini (#)] exec * failed: permission denied",
-        "entrypoint.sh: permission denied",
+        ".sh: permission denied",
         "bad interpreter: permission denied",
         "exists but it is not executable",
+        "/bin/sh: 1: /*: permission denied",
         "failed to map segment from shared object",
         weight=LIKELY,
     ),
@@ -137,6 +144,12 @@ _COMMAND = [
         "{CPU does not support x86-64-v|CPU ISA level is lower than required}",
         "qemu: uncaught target signal",
         weight=GENERAL,
+    ),
+    Signature(
+        "user-not-in-image",
+        "unable to find {user|group}",
+        weight=LIKELY,
+        beside=Clue("Error response from daemon", "OCI runtime {create|exec|error}"),
     ),
     Signature(
         "user-not-in-image",
@@ -157,6 +170,21 @@ _COMMAND = [
         "version {GLIBC_|GLIBCXX_|CXXABI_}~not found",
         "{undefined symbol:|relocation error:}**version GLIBC_",
         weight=LIKELY + 10,
+    ),
+    Signature(
+        "library-not-in-image",
+        "cannot open shared object file",
+        weight=HINT,
+        unless=Clue(
+            "Could not {load dynamic|dlopen} library",
+            "NCCL INFO NET/Plugin",
+            "couldn't load driver",
+        ),
+    ),
+    Signature(
+        "container-read-only home-unwritable",
+        "Read-only file system",
+        weight=HINT,
     ),
 ]
 

@@ -1,7 +1,15 @@
 """What an engine needs of the node and of the user's account before it can start anything."""
 
 from hpc_hook.diagnosis.errno_text import MISSING, REFUSED, UNWRITABLE
-from hpc_hook.diagnosis.signature import GENERAL, LAST_RESORT, LIKELY, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import (
+    GENERAL,
+    HINT,
+    LAST_RESORT,
+    LIKELY,
+    WARNING,
+    Clue,
+    Signature,
+)
 
 SIGNATURES = [
     Signature(
@@ -86,6 +94,7 @@ SIGNATURES = [
         "engine-state-stale",
         "current system boot ID differs from cached boot ID",
         "database configuration mismatch",
+        "overwritten by graph driver * from database",
         "try resetting the pause process with",
         "cannot re-exec process to join the existing user namespace",
         "error acquiring lock # for",
@@ -140,6 +149,11 @@ SIGNATURES = [
         "failed to switch root: *: invalid argument",
         "pivot_root{|:|.:} invalid argument",
         weight=LIKELY + 10,
+    ),
+    Signature(
+        "subuid-missing",
+        "/etc/subuid",
+        weight=HINT,
     ),
 ]
 

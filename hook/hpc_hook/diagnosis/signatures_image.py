@@ -1,7 +1,7 @@
 """Pulling, importing and unpacking an image."""
 
 from hpc_hook.diagnosis.errno_text import MISSING, NO_SPACE, REFUSED
-from hpc_hook.diagnosis.signature import LAST_RESORT, LIKELY, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import GENERAL, LAST_RESORT, LIKELY, WARNING, Clue, Signature
 
 _FULL = f"{{{NO_SPACE}|disk quota exceeded}}"
 _NO_WAY = (
@@ -15,6 +15,12 @@ _IMPORTING = Clue(
     "pyxis: importing docker image",
     "[INFO] {Extracting image|Fetching image|Creating squashfs|Extracting squashfs}",
     "failed to create container filesystem",
+)
+
+_PULLING = Clue(
+    "{registry-1.docker.io|index.docker.io|auth.docker.io|https://nvcr.io|https://ghcr.io}",
+    "{https://quay.io|Trying to pull|Unable to find image|Error response from daemon}",
+    "{Copying blob|Pulling fs layer|Converting OCI blobs|While making image|error pulling image}",
 )
 
 _ENROOT = [
@@ -140,6 +146,27 @@ _OTHERS = [
         f"Error response from daemon: {{Get|Head}} http**{_NO_WAY}",
         f"failed to {{do request|resolve reference}}**{_NO_WAY}",
         weight=LIKELY,
+    ),
+    Signature(
+        "registry-unreachable",
+        "x509: certificate",
+        "{TLS handshake timeout|proxyconnect tcp|Client.Timeout exceeded|: i/o timeout}",
+        "server gave HTTP response to HTTPS client",
+        "{connect: connection refused|connect: network is unreachable|connect: no route to host}",
+        ":443: connection",
+        ": no such host",
+        ": Bad Gateway",
+        "Service Unavailable",
+        "server misbehaving",
+        ": Proxy Authentication Required",
+        weight=GENERAL,
+        beside=_PULLING,
+    ),
+    Signature(
+        "image-storage-full",
+        _FULL,
+        weight=GENERAL,
+        beside=_PULLING,
     ),
     Signature(
         "image-wrong-architecture",

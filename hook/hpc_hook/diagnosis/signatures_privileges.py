@@ -1,7 +1,7 @@
 """Calls that a container may not make: capabilities, seccomp, limits and SELinux."""
 
 from hpc_hook.diagnosis.errno_text import ANY_NOT_PERMITTED, REFUSED
-from hpc_hook.diagnosis.signature import GENERAL, LIKELY, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import GENERAL, HINT, LIKELY, WARNING, Clue, Signature
 from hpc_hook.diagnosis.threads import NEW_THREAD
 
 SIGNATURES = [
@@ -56,6 +56,13 @@ SIGNATURES = [
         "cannot modify limit: Operation not permitted",
         "not allowed to raise maximum limit",
         weight=WARNING,
+    ),
+    Signature(
+        "capability-missing seccomp-denies-call",
+        "Operation not permitted",
+        weight=HINT,
+        # A file's owner is a matter of its filesystem.
+        unless=Clue("changing {ownership|permissions} of", "failed to chown", "Error: chmod /"),
     ),
 ]
 

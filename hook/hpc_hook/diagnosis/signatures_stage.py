@@ -29,6 +29,12 @@ SIGNATURES = [
         weight=LAST_RESORT,
     ),
     Signature(
+        "registry-unreachable registry-denied image-not-found",
+        "Error response from daemon: {Get|Head} http",
+        "{Error while pulling image|error pulling image|pinging container registry}",
+        weight=LAST_RESORT,
+    ),
+    Signature(
         "registry-unreachable image-not-found registry-denied",
         "failed to get checksum for docker://",
         "initializing source docker://",

@@ -67,6 +67,12 @@ RLIMIT_REFUSED = Cause(
     "the container asks for a higher resource limit than its launcher may set",
     "(user) take `--ulimit` out, or keep it within `ulimit -Ha`; create a stored container anew",
 )
+CONTAINER_READ_ONLY = Cause(
+    "container-read-only",
+    "the job writes to a path in the image or in a mount that is read-only",
+    "(user) mount a folder of your own at that path; or add `--container-writable` for pyxis, "
+    "`--rw` for enroot or `--writable-tmpfs` for Apptainer, or take out `--read-only`",
+)
 HOME_UNWRITABLE = Cause(
     "home-unwritable",
     "the container's user has no home folder that programs can write their caches to",

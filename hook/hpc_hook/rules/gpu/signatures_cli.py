@@ -6,6 +6,7 @@ from hpc_hook.diagnosis.signature import CATCH_ALL, CERTAIN, LAST_RESORT, LIKELY
 _TOOL = "nvidia-container-cli{|.real}:"
 _EXHAUSTED = f"{{{NO_MEMORY}|{NO_SPACE}|disk quota exceeded|too many open files}}"
 _WRONG_KIND = "{is a directory|not a directory|too many levels of symbolic links|text file busy}"
+_NO_ROOT = f"container error: open failed: /proc/#/root{{|/}}: {MISSING}"
 
 _TOOL_ITSELF = [
     Signature(
@@ -93,6 +94,7 @@ _INITIALIZATION = [
     Signature(
         "delegate-proc-unreadable",
         "initialization error: invalid map file: /proc/",
+        "permission error: open failed: /proc/sys/",
         "initialization error: {open failed|file read error}: /proc/{self/uid|self/gid|sys/}",
         f"initialization error: open failed: /proc/self/ns/mnt: {MISSING}",
         "mount error: {open failed|file read error}: /proc/driver/nvidia/",
@@ -160,7 +162,7 @@ _ARGUMENTS = [
     Signature(
         "mig-selection-invalid",
         "mig-{config|monitor} error:",
-        "cannot set NVIDIA_MIG_{CONFIG|MONITOR}_DEVICES in non privileged container",
+        "cannot set {|NVIDIA_}MIG_{CONFIG|MONITOR}_DEVICES in non privileged container",
         certain=False,
     ),
     Signature(
@@ -188,7 +190,12 @@ _CONTAINER = [
         f"container error: stat failed: ROOTFS/proc/*: {MISSING}",
         f"{{mount operation|file creation}} failed: */proc/driver/nvidia: {MISSING}",
     ),
-    Signature("hook-after-pivot-root", f"container error: open failed: /proc/#/root*: {MISSING}"),
+    Signature(
+        "hook-after-pivot-root",
+        f"container error: open failed: /proc/#/root*: {MISSING}",
+        unless=Clue(_NO_ROOT),
+    ),
+    Signature("proc-wrong-pid-namespace proc-hidepid", _NO_ROOT),
     Signature(
         "proc-hidepid namespace-entry-denied",
         f"container error: {{stat|open}} failed: /proc/#{{|/ns/mnt|/cgroup}}: {REFUSED}",

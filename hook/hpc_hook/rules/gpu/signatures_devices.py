@@ -1,7 +1,16 @@
 """GPUs that a working driver cannot reach, as CUDA, NVML and frameworks report them."""
 
 from hpc_hook.diagnosis.errno_text import ANY_DENIED, ANY_MISSING, ANY_NOT_PERMITTED, MISSING
-from hpc_hook.diagnosis.signature import LAST_RESORT, LIKELY, SYMPTOM, WARNING, Clue, Signature
+from hpc_hook.diagnosis.ordinary import RANK_DIED
+from hpc_hook.diagnosis.signature import (
+    HINT,
+    LAST_RESORT,
+    LIKELY,
+    SYMPTOM,
+    WARNING,
+    Clue,
+    Signature,
+)
 from hpc_hook.rules.gpu.cuda_text import NVML_INIT, numbered
 
 DEVICE_NODE = "/dev/nvidia{ctl|#|-uvm|-modeset|-caps/*}"
@@ -147,6 +156,14 @@ SIGNATURES = [
         "invalid device ordinal",
         "{devices are|is/are} busy or unavailable",
         weight=SYMPTOM,
+    ),
+    Signature(
+        "gpu-not-passed driver-library-mismatch",
+        "Failed to initialize NVML",
+        "Can't initialize NVML",
+        "Unexpected error from cudaGetDeviceCount",
+        weight=HINT,
+        unless=RANK_DIED,
     ),
 ]
 

@@ -1,7 +1,16 @@
 """What ROCm, CUDA programs and communication libraries say of the GPUs that they were given."""
 
 from hpc_hook.diagnosis.errno_text import ANY_DENIED, ANY_MISSING, ANY_NOT_PERMITTED
-from hpc_hook.diagnosis.signature import GENERAL, LIKELY, WARNING, Clue, Signature
+from hpc_hook.diagnosis.ordinary import RANK_DIED
+from hpc_hook.diagnosis.signature import (
+    GENERAL,
+    HINT,
+    LAST_RESORT,
+    LIKELY,
+    WARNING,
+    Clue,
+    Signature,
+)
 
 _AMD = [
     Signature(
@@ -107,9 +116,23 @@ SIGNATURES = [
         "{cuIpcOpenMemHandle|cudaIpcOpenMemHandle|hipIpcOpenMemHandle}~invalid",
         "call to cuIpcOpenMemHandle failed",
         "failed to open CUDA IPC handle",
+        "cuMemImportFromShareableHandle~{failure 101|invalid device ordinal}",
         "nvmlDeviceGetHandleByPciBusId() failed: Not Found",
         "transport/p2p.cc:# NCCL WARN Cuda failure {101|invalid device ordinal}",
         weight=LIKELY,
+    ),
+    Signature(
+        "device-group-missing gpu-not-passed",
+        "hipErrorInvalidDevice{(|:}",
+        "{hsa_init failed|hsa api call failure|HSA_STATUS_ERROR_OUT_OF_RESOURCES}",
+        weight=LAST_RESORT,
+        unless=RANK_DIED,
+    ),
+    Signature(
+        "driver-too-old gpu-peers-hidden",
+        "{ncclUnhandledCudaError|unhandled cuda error}",
+        weight=HINT,
+        unless=RANK_DIED,
     ),
 ]
 

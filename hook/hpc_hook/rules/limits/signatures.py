@@ -2,7 +2,7 @@
 
 from hpc_hook.diagnosis.errno_text import ANY_NO_SPACE, NO_SPACE
 from hpc_hook.diagnosis.ordinary import RANK_DIED, RANK_OR_LINK_DIED
-from hpc_hook.diagnosis.signature import LAST_RESORT, LIKELY, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import HINT, LAST_RESORT, LIKELY, WARNING, Clue, Signature
 
 # As NVIDIA's images, mount and df show Docker's 64 MB.
 _DEFAULT_SIZE = (
@@ -106,6 +106,21 @@ SIGNATURES = [
         "shm-too-small",
         "Bus error (core dumped)",
         weight=LAST_RESORT,
+        unless=RANK_DIED,
+    ),
+    Signature(
+        "shm-too-small",
+        NO_SPACE,
+        weight=HINT,
+        beside=Clue("{shared memory|shared_memory|multiprocessing/|torch/utils/data}"),
+    ),
+    Signature(
+        "shm-too-small",
+        "terminated with signal SIGBUS",
+        "Signal 7 (SIGBUS)",
+        "received signal SIGBUS",
+        "Bus error (signal 7)",
+        weight=HINT,
         unless=RANK_DIED,
     ),
 ]

@@ -1,7 +1,7 @@
 """An engine's defaults for tasks, open files, the user's name and NUMA calls."""
 
 from hpc_hook.diagnosis.errno_text import ANY_NOT_PERMITTED, ANY_TRY_AGAIN
-from hpc_hook.diagnosis.signature import LIKELY, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import HINT, LIKELY, WARNING, Clue, Signature
 from hpc_hook.diagnosis.threads import NEW_THREAD
 
 _TRY_AGAIN = "Resource temporarily unavailable"
@@ -47,7 +47,7 @@ SIGNATURES = [
     Signature(
         "uid-has-no-name",
         "No username set in the environment",
-        "unknown userid",
+        "unknown user{id| #}",
         "No passwd entry for uid",
         "you do not exist in the passwd database",
         "{failed to retrieve user information for UID|Couldn't determine user account information}",
@@ -69,6 +69,11 @@ SIGNATURES = [
         "{mbind|setting membind|migrate_pages|move_pages}{:|():| failed:} Operation not permitted",
         "Error message: failed to bind memory",
         weight=WARNING,
+    ),
+    Signature(
+        "pids-limit-too-low",
+        _TRY_AGAIN,
+        weight=HINT,
     ),
 ]
 

@@ -38,6 +38,7 @@ SIGNATURES = [
         f"{_BARE_PINNING_CALL} failed",
         "Couldn't {allocate MR|register MR|create CQ}",
         ".: cannot create cq",
+        "Failed to create a completion queue (CQ)",
         "Failed to allocate memory pool (name=*) chunk: Input/output error",
         "failed to register {address|region} ~(host)**Input/output error",
         weight=LIKELY,

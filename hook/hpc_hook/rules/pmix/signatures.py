@@ -1,7 +1,7 @@
 """Start-up under PMIx and PMI: Open MPI, MPICH, Intel MPI, libpmix and Slurm's plugin."""
 
 from hpc_hook.diagnosis.errno_text import MISSING, REFUSED
-from hpc_hook.diagnosis.ordinary import CRASHES
+from hpc_hook.diagnosis.ordinary import CRASHES, RANK_DIED
 from hpc_hook.diagnosis.signature import LAST_RESORT, LIKELY, WARNING, Clue, Signature
 
 PMIX_ERROR = "PMIX ERROR: {|PMIX_ERR_|PMIX_}"
@@ -23,7 +23,7 @@ SIGNATURES = [
         aftermath=True,
     ),
     Signature(
-        "pmix-server-unreachable pmix-uid-mismatch pmix-version-mismatch",
+        "pmix-server-unreachable pmix-version-mismatch pmix-uid-mismatch",
         "appears to have been direct launched using",
         "OMPI was not built with SLURM's PMI support",
         "{pmix2x|pmix3x|pmix4x|ext1x|ext2x|ext3x|ext4x}_client.c at line",
@@ -158,6 +158,15 @@ SIGNATURES = [
     Signature("mpirun-needs-ssh", "MCA parameter plm_rsh_agent was set to a path"),
     Signature("mpirun-as-root", "has detected an attempt to run as root"),
     Signature("mpirun-lacks-slots", "not enough slots available in the system"),
+    Signature(
+        "pmix-server-unreachable pmix-version-mismatch",
+        "An error occurred in MPI_Init",
+        "Fatal error in {MPI|PMPI|internal}_Init",
+        "It looks like {orte_init|MPI_INIT|MPI runtime init|pmix_init} failed",
+        weight=LAST_RESORT,
+        unless=RANK_DIED,
+        aftermath=True,
+    ),
 ]
 
 CLUES = [

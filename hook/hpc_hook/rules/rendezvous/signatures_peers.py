@@ -1,13 +1,17 @@
 """Reaching peers over TCP, once they are found: Gloo, NCCL, UCX and Open MPI."""
 
-from hpc_hook.diagnosis.ordinary import RANK_DIED, RANK_OR_LINK_DIED
-from hpc_hook.diagnosis.signature import LAST_RESORT, LIKELY, WARNING, Clue, Signature
-from hpc_hook.rules.rendezvous.signatures import BRIDGE
+from hpc_hook.diagnosis.ordinary import CRASHES, RANK_DIED, RANK_OR_LINK_DIED
+from hpc_hook.diagnosis.signature import HINT, LAST_RESORT, LIKELY, WARNING, Clue, Signature
+from hpc_hook.rules.rendezvous.signatures import BRIDGE, UNRESOLVED
 
 LOOPBACK = "{127.0.|::1#|::1]}"
 VIRTUAL = "{br-|docker|veth|virbr|cni|flannel|cali|lxcbr|lxdbr|tunl|podman|usb}"
 NCCL_USING = "{NET/Socket : Using|Bootstrap : Using|NET : Using interface}"
 NCCL_SYSTEM_ERROR = ("ncclSystemError", "unhandled system error")
+_DISTRIBUTED = Clue(
+    "{torch/distributed|torch.distributed|init_process_group|gloo/transport|ProcessGroupGloo}",
+    "{misc/socket.cc|include/socket.h|btl_tcp_endpoint|MPIR_Init_thread|jax.distributed}",
+)
 
 # The words before a peer's address, and those after it that tell a failure from a retry.
 NO_PEER = (
@@ -126,6 +130,33 @@ SIGNATURES = [
         *NCCL_SYSTEM_ERROR,
         weight=LAST_RESORT,
         unless=RANK_OR_LINK_DIED,
+    ),
+    Signature(
+        "wrong-socket-interface rendezvous-address-unreachable",
+        "{ncclInternalError|internal error - please report this issue to the NCCL}",
+        "{ncclRemoteError|remote process exited or there was a network error}",
+        weight=HINT,
+        unless=RANK_OR_LINK_DIED,
+    ),
+    Signature(
+        "wrong-socket-interface rendezvous-address-unreachable",
+        "{No route to host|Network is unreachable|Connection timed out|Connection refused}",
+        weight=HINT,
+        beside=_DISTRIBUTED,
+        unless=Clue(*CRASHES, "{refused|No route to host|timed out}, retrying"),
+        aftermath=True,
+    ),
+    Signature(
+        "hostname-unresolvable",
+        UNRESOLVED,
+        weight=HINT,
+        beside=_DISTRIBUTED,
+    ),
+    Signature(
+        "master-port-in-use",
+        "Address already in use",
+        weight=HINT,
+        beside=_DISTRIBUTED,
     ),
 ]
 
