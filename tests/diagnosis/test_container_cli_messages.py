@@ -128,6 +128,8 @@ FORMS = {
     f"{MOUNT} /usr/bin/nvidia-smi: {EPERM}": "delegate-mount-refused",
     f"{MOUNT} /usr/bin/nvidia-smi: no space left on device": "delegate-out-of-resources",
     f"{MOUNT} /proc/driver/nvidia/gpus/0000:10:00.0: {GONE}": "gpu-missing-from-procfs",
+    "permission error: open failed: /proc/sys/kernel/cap_last_cap: "
+    f"{GONE}": "delegate-proc-unreadable",
     "mount error: something that no release has said yet": "gpu-delegate-failed",
 }
 

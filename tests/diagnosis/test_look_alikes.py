@@ -102,12 +102,47 @@ PAIRS = [
     (
         "fabric-manager-not-running",
         "failed call to cuInit: UNKNOWN ERROR (802)",
-        "failed call to cuInit: UNKNOWN ERROR (303)",
+        "failed to call back: UNKNOWN ERROR (802)",
     ),
     (
         "mount-source-denied",
         "Error: lchown /srv/storage/volumes/data/_data: operation not permitted",
         "Error: chmod /results/model.pt: operation not permitted",
+    ),
+    (
+        "mpirun-cannot-reach-nodes",
+        "check_exit_codes: unable to run bstrap_proxy (pid 7, exit code 65280)",
+        "Launch arguments: /opt/mpi/bin/hydra_bstrap_proxy --upstream-host n1",
+    ),
+    (
+        "mpi-dials-bridge",
+        "mca_btl_tcp_endpoint_complete_connect] connect() to 172.17.0.1 failed",
+        "btl: tcp: attempting to connect() to address 172.17.0.1 on port 1024",
+    ),
+    (
+        "engine-unreachable",
+        "unable to connect to Podman socket: dial unix /run/podman/podman.sock",
+        "API service listening on /run/podman/podman.sock",
+    ),
+    (
+        "device-group-missing",
+        "/dev/dri/renderD128: Permission denied",
+        "crw-rw---- 1 root render 226, 128 /dev/dri/renderD128",
+    ),
+    (
+        "rlimit-refused",
+        "sh: 1: ulimit: error setting limit (Operation not permitted)",
+        "sh: 1: ulimit: error setting limit (Invalid argument)",
+    ),
+    (
+        "fabric-provider-unusable",
+        "OFI fi_getinfo() failed (ofi_init.c:2067:find_provider:No data available)",
+        "MPI startup(): libfabric provider: tcp",
+    ),
+    (
+        "container-read-only",
+        "mkdir: cannot create directory '/opt/cache': Read-only file system",
+        "mkdir: cannot create directory '/opt/cache': File exists",
     ),
 ]
 

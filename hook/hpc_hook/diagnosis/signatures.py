@@ -1,7 +1,7 @@
 """Namespaces and mounts: Docker, podman, containerd, runc, crun, enroot, pyxis and Apptainer."""
 
 from hpc_hook.diagnosis.errno_text import MISSING, NO_SPACE, REFUSED, UNWRITABLE
-from hpc_hook.diagnosis.signature import CERTAIN, LIKELY, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import CERTAIN, HINT, LIKELY, WARNING, Clue, Signature
 
 _NAMESPACES = [
     Signature(
@@ -62,7 +62,6 @@ _NAMESPACES = [
         "Failed to clone a new set of namespaces",
         "Failed to create container process:",
         "user namespaces may not be enabled",
-        "cannot re-exec process{ Error| ERRO| time=}",
         "unshare: write failed /proc/self/uid_map",
         "user namespace {required|needed} but not allowed by configuration",
         f"failed to unshare {{|remaining }}namespaces: {REFUSED}",
@@ -109,6 +108,7 @@ _PATHS = [
         "error binding the path /*: permission denied",
         "{while mounting|failed to get mount source|mount source} /**: permission denied",
         "failed to fulfil mount request: open /*: permission denied",
+        f"can't remount /*: {REFUSED}",
         certain=False,
     ),
     Signature(
@@ -123,6 +123,11 @@ _PATHS = [
         "enroot-mount: failed to mount: /{sys/class|dev}/infiniband",
         "Unknown MELLANOX device id",
         weight=LIKELY,
+    ),
+    Signature(
+        "userns-denied",
+        "{user namespace|mount namespace}~{failed|not permitted|permission denied|not allowed}",
+        weight=HINT,
     ),
 ]
 

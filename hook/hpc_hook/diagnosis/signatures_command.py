@@ -9,7 +9,7 @@ _MOUNTS = [
     Signature(
         "mount-source-missing",
         "--container-mounts: source path does not exist",
-        "bind source path does not exist",
+        "bind {|mount }source path does not exist",
         "mount source * doesn't exist",
         weight=LIKELY - 10,
         certain=True,
@@ -25,6 +25,7 @@ _MOUNTS = [
         f"failed to fulfil mount request: open /*: {MISSING}",
         f"error mounting /* to rootfs at **stat /*: {MISSING}",
         "is not shared from the host and is not known to Docker",
+        "Bind mount failed: * does not exist",
         weight=GENERAL,
     ),
     Signature(
@@ -83,8 +84,9 @@ _COMMAND = [
         f"[FATAL tini (#)] exec * failed: {MISSING}",
         f"FATAL: stat /*: {MISSING}",
         "{entrypoint.sh|actions/exec|d/runscript}: {line |}#: exec: *: not found",
-        "mpirun was unable to launch the specified application as it could not",
+        "was unable to launch the specified application as it could not",
         f"execvp error on file * ({MISSING}",
+        f"Failed to execvp() *: {MISSING}",
         weight=GENERAL,
     ),
     Signature(
@@ -184,6 +186,16 @@ _COMMAND = [
     Signature(
         "container-read-only home-unwritable",
         "Read-only file system",
+        weight=HINT,
+    ),
+    Signature(
+        "mount-source-missing mount-target-unusable",
+        "failed to mount",
+        "error mounting",
+        "while mounting",
+        "unable to mount",
+        "could not mount",
+        "failed to bind mount",
         weight=HINT,
     ),
 ]

@@ -96,6 +96,7 @@ SIGNATURES = [
         "database configuration mismatch",
         "overwritten by graph driver * from database",
         "try resetting the pause process with",
+        f"could not get runtime: open /proc/#/ns/user: {MISSING}",
         "cannot re-exec process to join the existing user namespace",
         "error acquiring lock # for",
         "failed to open # locks in",
@@ -109,6 +110,7 @@ SIGNATURES = [
         "while trying to connect to the Docker {daemon socket|API}",
         "Cannot connect to the Docker daemon at",
         "failed to connect to the docker API at",
+        "unable to connect to Podman socket",
     ),
     Signature(
         "engine-helper-missing",
@@ -124,9 +126,7 @@ SIGNATURES = [
         "no runtime binary found from candidate list",
         "{fusermount|fusermount3}: {executable file not found|mount failed}",
         "{fusermount|fusermount3}: No such file or directory",
-        "{squashfuse|squashfuse_ll} not found, will not be able to mount SIF**FATAL",
         "kernel lacks support for ambient capabilities",
-        "could not find netavark in one of",
         "default OCI runtime {crun|runc} not found",
         "find runc path: exec: runc: executable file not found",
         "squashfuse_ll exited: {fuse|fusermount}",
@@ -153,6 +153,12 @@ SIGNATURES = [
     Signature(
         "subuid-missing",
         "/etc/subuid",
+        weight=HINT,
+    ),
+    Signature(
+        "cgroup-not-delegated",
+        f"/sys/fs/cgroup*: {UNWRITABLE}",
+        "{failed to create|unable to create|could not create|cannot create} cgroup",
         weight=HINT,
     ),
 ]

@@ -54,6 +54,7 @@ SIGNATURES = [
     Signature(
         "rlimit-refused",
         "cannot modify limit: Operation not permitted",
+        "ulimit: error setting limit (Operation not permitted)",
         "not allowed to raise maximum limit",
         weight=WARNING,
     ),
@@ -63,6 +64,11 @@ SIGNATURES = [
         weight=HINT,
         # A file's owner is a matter of its filesystem.
         unless=Clue("changing {ownership|permissions} of", "failed to chown", "Error: chmod /"),
+    ),
+    Signature(
+        "capability-missing",
+        "{SYS_PTRACE|SYS_ADMIN|SYS_NICE|IPC_LOCK} capability",
+        weight=HINT,
     ),
 ]
 

@@ -21,10 +21,16 @@ SIGNATURES = [
         weight=LAST_RESORT,
     ),
     Signature(
+        "image-damaged engine-helper-missing",
+        "Failed to mount squashfs image",
+        weight=LAST_RESORT,
+    ),
+    Signature(
         "image-damaged image-storage-full",
         "processing tar file(",
         "conveyor failed to get",
         "while creating squashfs:",
+        "Failed squashing image",
         "failed to create container filesystem",
         weight=LAST_RESORT,
     ),
@@ -56,6 +62,11 @@ SIGNATURES = [
         weight=LAST_RESORT,
     ),
     Signature(
+        "command-not-in-image workdir-missing",
+        "Container command {|* }not found or does not exist",
+        weight=LAST_RESORT,
+    ),
+    Signature(
         "mount-target-unusable mount-source-missing mount-source-denied",
         "container creation failed: {mount|failed to add|unable to add}",
         "error mounting /* to rootfs at",
@@ -71,6 +82,12 @@ SIGNATURES = [
         "{slirp4netns failed|pasta failed with exit code}",
         "netavark{:| (exit code #):} {code|iptables|nftables|unable to|Netlink error}",
         "failed to resolve session directory",
+        weight=LAST_RESORT,
+    ),
+    Signature(
+        "engine-state-stale userns-denied",
+        "cannot re-exec process",
+        "{could not get runtime:|error creating libpod runtime}",
         weight=LAST_RESORT,
     ),
 ]

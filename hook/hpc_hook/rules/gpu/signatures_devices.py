@@ -162,8 +162,21 @@ SIGNATURES = [
         "Failed to initialize NVML",
         "Can't initialize NVML",
         "Unexpected error from cudaGetDeviceCount",
+        "failed call to cuInit",
+        "CUDA failed to initialize",
+        "failed to initialize CUDA",
         weight=HINT,
         unless=RANK_DIED,
+    ),
+    Signature(
+        "gpu-not-passed driver-too-old",
+        "{No GPUs detected|No GPU detected|No GPUs found|No GPU was found|No GPUs available}",
+        "No CUDA devices",
+        "No CUDA runtime is found",
+        "CUDA is not available",
+        "could not find cuda drivers",
+        "{No devices were found|clGetPlatformIDs failed|CL_PLATFORM_NOT_FOUND_KHR}",
+        weight=HINT,
     ),
 ]
 

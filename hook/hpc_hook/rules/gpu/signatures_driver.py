@@ -1,7 +1,7 @@
 """The NVIDIA driver and its libraries, as CUDA, NVML and frameworks complain of them."""
 
 from hpc_hook.diagnosis.errno_text import MISSING
-from hpc_hook.diagnosis.signature import LIKELY, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import HINT, LIKELY, WARNING, Clue, Signature
 from hpc_hook.rules.gpu.cuda_text import NVML_INIT, numbered
 
 DRIVER_LIBRARY = "{libcuda.so|libcuda.so.1|libnvidia-ml.so|libnvidia-ml.so.1}"
@@ -162,6 +162,12 @@ SIGNATURES = [
         certain=False,
     ),
     Signature("fabric-manager-not-running", "Fabric State : In Progress", weight=WARNING),
+    Signature(
+        "driver-too-old",
+        "{NVIDIA driver|driver version}~{too old|is insufficient|or newer|or later is req}",
+        "{update|upgrade} your {NVIDIA |GPU |CUDA |}driver",
+        weight=HINT,
+    ),
 ]
 
 CLUES: list[Clue] = []

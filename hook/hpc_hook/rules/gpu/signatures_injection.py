@@ -128,6 +128,11 @@ _TOOLKIT = [
         weight=LIKELY,
     ),
     Signature(
+        "daemon-socket-missing cdi-spec-stale",
+        f"{{open|stat}} {{/var|}}/run/{SOCKET}: {MISSING}",
+        weight=LIKELY + 5,
+    ),
+    Signature(
         "cdi-hook-failed driver-files-in-image",
         "failed to create link [*nvidia**{unexpected link target|file exists}",
         weight=LIKELY,

@@ -68,6 +68,9 @@ SIGNATURES = [
         "{HIP error|CUDA error|ROCm error}: invalid device function",
         "rocBLAS error: Cannot read *TensileLibrary",
         "is not compatible with the current PyTorch installation",
+        "device kernel image is invalid",
+        "{CUDA capability|compute capability} {|sm_}#~{is not supported|is not compatible}",
+        "is not compatible with compile time compute cap",
         "CUDA_ERROR_NO_BINARY_FOR_GPU",
         "cudaErrorNoKernelImageForDevice",
         "hipErrorInvalidDeviceFunction",
@@ -96,13 +99,23 @@ SIGNATURES = [
         "{vkCreateInstance failed|vkEnumeratePhysicalDevices failed|Cannot create Vulkan instance}",
         weight=GENERAL,
     ),
+    Signature(
+        "gpu-architecture-unsupported",
+        "minimum required Cuda capability is",
+        "CUDA GPU is too old",
+        "no longer supports this GPU because it is too old",
+        "not yet supported in this version of the container",
+        "No supported GPU(s) detected to run this container",
+        "amdgpu is not supported",
+        weight=WARNING,
+    ),
     # nvidia-smi has come without libcuda.
     Signature("driver-capability-missing", "CUDA Version: N/A", weight=WARNING),
     Signature("nvidia-hook-in-cdi-mode", "invoking the NVIDIA Container Runtime Hook directly"),
     Signature(
         "driver-library-not-in-cache driver-library-not-found gpu-not-passed",
         "libcuda.so cannot found",
-        "cannot find -lcuda:",
+        "cannot find -lcuda{:|collect2|/usr/bin/ld}",
         weight=LIKELY,
     ),
     Signature(
@@ -133,6 +146,19 @@ SIGNATURES = [
         "{ncclUnhandledCudaError|unhandled cuda error}",
         weight=HINT,
         unless=RANK_DIED,
+    ),
+    Signature(
+        "gpu-architecture-unsupported",
+        "{compute capability|CUDA capability|gpu architecture}~{not supported|unsupported|too old}",
+        "{unsupported|does not support|requires a GPU with|requires} {compute capability"
+        "|gpu architecture}",
+        weight=HINT,
+    ),
+    Signature(
+        "device-group-missing",
+        "/dev/dri/renderD#: Permission denied",
+        "/dev/dri/card#: Permission denied",
+        weight=WARNING,
     ),
 ]
 

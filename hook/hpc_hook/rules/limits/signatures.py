@@ -123,6 +123,14 @@ SIGNATURES = [
         weight=HINT,
         unless=RANK_DIED,
     ),
+    Signature(
+        "shm-too-small",
+        "{insufficient|not enough|failed to allocate|unable to allocate"
+        "|failed to create} shared memory",
+        "{shared memory size|shared memory segment|shared memory region}~{too small|failed"
+        "|exceeds}",
+        weight=HINT,
+    ),
 ]
 
 CLUES: list[Clue] = []

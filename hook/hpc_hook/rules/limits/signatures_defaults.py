@@ -1,7 +1,7 @@
 """An engine's defaults for tasks, open files, the user's name and NUMA calls."""
 
 from hpc_hook.diagnosis.errno_text import ANY_NOT_PERMITTED, ANY_TRY_AGAIN
-from hpc_hook.diagnosis.signature import HINT, LIKELY, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import GENERAL, HINT, LIKELY, WARNING, Clue, Signature
 from hpc_hook.diagnosis.threads import NEW_THREAD
 
 _TRY_AGAIN = "Resource temporarily unavailable"
@@ -38,10 +38,17 @@ SIGNATURES = [
         "nofile-too-low",
         "Too many open files",
         "received 0 items of ancdata",
-        "system limit on number of files a process can open was reached",
+        "system limit on number of pipes a process can open was reached",
         weight=LIKELY - 5,
         # These have limits of their own.
         unless=Clue("Too many open files in system", "{inotify|fsnotify} {watcher|instance}"),
+    ),
+    Signature(
+        "nofile-too-low shm-too-small",
+        "unable to open shared memory object~in read-write mode",
+        weight=GENERAL,
+        # Later releases give the reason.
+        unless=Clue("in read-write mode:"),
     ),
     Signature("uid-has-no-name", "getpwuid(): uid not found", "No user exists for uid"),
     Signature(

@@ -2,7 +2,7 @@
 
 from hpc_hook.diagnosis.errno_text import ANY_NO_MEMORY, MISSING, NO_MEMORY, REFUSED
 from hpc_hook.diagnosis.ordinary import RANK_DIED
-from hpc_hook.diagnosis.signature import LIKELY, SYMPTOM, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import HINT, LIKELY, SYMPTOM, WARNING, Clue, Signature
 
 PINNING_CALL = (
     "{ibv_reg_mr(|ibv_reg_mr_|ibv_reg_mr:|ibv_reg_mr failed|ibv_reg_mr err|ibv_exp_reg_mr"
@@ -163,8 +163,25 @@ SIGNATURES = [
         "{MPIDI_OFI_mpi_init_hook|MPIDI_OFI_init_local|MPIDI_NM_mpi_init_hook}(#)",
         "failed an OFI Libfabric library call",
         "UCX ERROR no {active messages transport to|usable transports/devices}",
-        "No components were able to be opened in the pml framework",
         weight=LIKELY - 10,
+    ),
+    Signature(
+        "memlock-too-low",
+        "{RLIMIT_MEMLOCK|locked memory limit|memlock limit}",
+        "{failed to register|unable to register|could not register} {memory|MR|region}",
+        weight=HINT,
+        unless=Clue(
+            f"{{failed to|unable to|could not}} register {{memory|MR|region}}~{_OTHER_REASON}"
+        ),
+    ),
+    Signature(
+        "rdma-devices-missing rdma-provider-missing",
+        "{failed to open|unable to open|could not open|couldn't open} {IB|RDMA|verbs"
+        "|InfiniBand} device",
+        "no active ports found",
+        "no OpenFabrics connection schemes",
+        "error initializing an OpenFabrics device",
+        weight=HINT,
     ),
 ]
 

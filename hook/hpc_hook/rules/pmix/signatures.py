@@ -2,7 +2,7 @@
 
 from hpc_hook.diagnosis.errno_text import MISSING, REFUSED
 from hpc_hook.diagnosis.ordinary import CRASHES, RANK_DIED
-from hpc_hook.diagnosis.signature import LAST_RESORT, LIKELY, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import HINT, LAST_RESORT, LIKELY, WARNING, Clue, Signature
 
 PMIX_ERROR = "PMIX ERROR: {|PMIX_ERR_|PMIX_}"
 _NO_LOCK = "{gds_ds12|gds_ds21}_{lock_pthread|lock_fcntl|lock}.c at line"
@@ -141,7 +141,6 @@ SIGNATURES = [
         "can not load PMIx library",
         "Couldn't find the specified plugin name for mpi/pmix",
         "cannot create {mpi |}context for mpi/pmix",
-        "invalid MPI type pmix",
         weight=LIKELY,
     ),
     Signature(
@@ -152,7 +151,7 @@ SIGNATURES = [
         "|No such file or directory}",
         "unable to run bstrap_proxy",
         "{SLURM process starter for OpenMPI|Slurm process starter} was unable to locate",
-        "SSH was not successful for host",
+        "ssh not successful for host",
         weight=LIKELY - 10,
     ),
     Signature("mpirun-needs-ssh", "MCA parameter plm_rsh_agent was set to a path"),
@@ -164,6 +163,14 @@ SIGNATURES = [
         "Fatal error in {MPI|PMPI|internal}_Init",
         "It looks like {orte_init|MPI_INIT|MPI runtime init|pmix_init} failed",
         weight=LAST_RESORT,
+        unless=RANK_DIED,
+        aftermath=True,
+    ),
+    Signature(
+        "pmix-version-mismatch pmix-server-unreachable",
+        "PMIX ERROR: {PMIX_|ERROR|NOT|BAD|INIT|TIMEOUT|NO-PERM}",
+        "{mpi/pmix: ERROR|error: mpi/pmix_v|mpi/pmi2: failed}",
+        weight=HINT,
         unless=RANK_DIED,
         aftermath=True,
     ),

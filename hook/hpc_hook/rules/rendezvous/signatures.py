@@ -111,8 +111,9 @@ _NAMES = [
         "hostname-unresolvable",
         "socket.{getfqdn|gethostname}())**{gaierror|herror}",
         "_matches_machine_hostname **gaierror",
-        # The names that Kubernetes operators give a job's pods.
+        # The names of nodes and pods end in a number, and those of public servers do not.
         "ssh: Could not resolve hostname *-worker-#",
+        "ssh: Could not resolve hostname *#:",
         weight=LIKELY,
     ),
     # Downloads and git fail in the same words, so a launcher must be at work.

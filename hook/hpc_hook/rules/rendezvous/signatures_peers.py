@@ -1,7 +1,15 @@
 """Reaching peers over TCP, once they are found: Gloo, NCCL, UCX and Open MPI."""
 
 from hpc_hook.diagnosis.ordinary import CRASHES, RANK_DIED, RANK_OR_LINK_DIED
-from hpc_hook.diagnosis.signature import HINT, LAST_RESORT, LIKELY, WARNING, Clue, Signature
+from hpc_hook.diagnosis.signature import (
+    CERTAIN,
+    HINT,
+    LAST_RESORT,
+    LIKELY,
+    WARNING,
+    Clue,
+    Signature,
+)
 from hpc_hook.rules.rendezvous.signatures import BRIDGE, UNRESOLVED
 
 LOOPBACK = "{127.0.|::1#|::1]}"
@@ -106,6 +114,19 @@ SIGNATURES = [
         "connect [127.0.1.1]:",
         unless=RANK_DIED,
         aftermath=True,
+    ),
+    # Docker's bridge itself, which the node has and no container does.
+    Signature(
+        "mpi-dials-bridge wrong-socket-interface",
+        "{mca_btl_tcp_endpoint_complete_connect]|Message:} connect() to {172.17.0.1|192.168.122.1}",
+        weight=CERTAIN + 1,
+        unless=RANK_DIED,
+    ),
+    Signature(
+        "bridge-address-advertised mpirun-cannot-reach-nodes",
+        "was unable to reliably start one or more daemons",
+        weight=LIKELY,
+        beside=Clue(f".0;tcp://{BRIDGE}"),
     ),
     Signature(
         "bridge-address-advertised wrong-socket-interface", *_no_peer_at(BRIDGE), unless=RANK_DIED
