@@ -163,6 +163,14 @@ def test_under_constrain_devices_node_wide_indices_are_never_passed():
     assert devices(under_podman(step("2", CUDA_VISIBLE_DEVICES="0"), gpus=0)) == "all"
 
 
+@pytest.mark.parametrize(("denied", "severity"), [([], "warning"), (NODES, "info")])
+def test_a_job_without_gpus_is_warned_only_if_it_loses_some(monkeypatch, denied, severity):
+    monkeypatch.setattr(job, "manages_gpus", lambda *_: True)
+    launcher = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURMD_NODENAME": "n1"}
+    plan = under_podman(launcher, denied_nodes=denied)
+    assert [(found.id, found.severity) for found in plan.findings] == [("gpus-narrowed", severity)]
+
+
 def test_a_task_that_holds_less_than_its_step_keeps_all():
     assert devices(under_podman(step("2,3"), denied_nodes=[*NODES[:2], NODES[3]])) == "all"
 

@@ -59,7 +59,7 @@ class Narrowing:
             if not self.is_enforced:
                 share.steps.append(OTHER_GPUS_VISIBLE.finding("warning", str(reason)))
         if share.ids != asked and not implied:
-            share.steps.insert(0, _narrowed(asked, share.ids))
+            share.steps.insert(0, _narrowed(asked, share.ids, self.is_enforced))
             if self.container.env.get(VISIBLE_DEVICES, "void") != "void":
                 value = {VISIBLE_DEVICES: ",".join(share.ids) or "none"}
                 share.steps.append(SetEnv(value, "name the job's GPUs"))
@@ -186,8 +186,9 @@ def _is_uuid(name: str) -> bool:
     return name.startswith(("MIG-", "GPU-"))
 
 
-def _narrowed(asked: list[str], given: list[str]) -> Finding:
+def _narrowed(asked: list[str], given: list[str], is_enforced: bool) -> Finding:
     has = f"the job has {','.join(given)}" if given else "the job has no GPU on this node"
     if asked == ALL:
-        return GPUS_NARROWED.finding("info" if given else "warning", has)
+        # Where the kernel hides the others anyway, a job without GPUs loses nothing.
+        return GPUS_NARROWED.finding("info" if given or is_enforced else "warning", has)
     return GPUS_NARROWED.finding("warning", has, f"asked for: {','.join(asked)[:200]}")
