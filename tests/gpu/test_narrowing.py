@@ -166,7 +166,7 @@ def test_under_constrain_devices_node_wide_indices_are_never_passed():
 @pytest.mark.parametrize(("denied", "severity"), [([], "warning"), (NODES, "info")])
 def test_a_job_without_gpus_is_warned_only_if_it_loses_some(monkeypatch, denied, severity):
     monkeypatch.setattr(job, "manages_gpus", lambda *_: True)
-    launcher = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURMD_NODENAME": "n1"}
+    launcher = {"SLURM_JOB_ID": "7", "SLURMD_NODENAME": "n1"}
     plan = under_podman(launcher, denied_nodes=denied)
     assert [(found.id, found.severity) for found in plan.findings] == [("gpus-narrowed", severity)]
 
