@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from hpc_hook.host import Host
     from hpc_hook.plan import Plan
 
-REFUSE, GAIN_GPUS, CHANGE, NO_CHANGE = FORECASTS = (
+REFUSE, GAIN_GPUS, CHANGE, NO_CHANGE = (
     "would-refuse",
     "would-gain-gpus",
     "would-change",
