@@ -117,7 +117,8 @@ def test_on_an_honest_image_every_rule_gets_to_work(node, start, prefix):
     assert "[hook-failed]" not in output
     report = json.loads(node.must("hpc-hook report --json"))["reports"][-1]
     kinds = {edit["kind"] for edit in report["edits"]}
-    assert {"preload", "socket-target", "mps-target", "cdi-hooks", "inject-gpus"} <= kinds
+    # The socket's mount point needs no work here.
+    assert {"preload", "mps-target", "cdi-hooks", "inject-gpus"} <= kinds
     assert int(output.split()[-1]) >= 6
 
 

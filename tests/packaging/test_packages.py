@@ -55,7 +55,7 @@ def check_life_cycle(node, install, upgrade, remove):
     before = node.must(ETC)
     node.must(install)
     assert node.start_gpu_container() == 0
-    node.must(f"test -r {LIBRARY}/hpc_hook/rules/__pycache__/gpu.*.pyc", user=True)
+    node.must(f"test -r {LIBRARY}/hpc_hook/rules/gpu/__pycache__/rule.*.pyc", user=True)
     node.must(f"test -r {LIBRARY}/hpc_hook/preload/libhpc-hook-$(uname -m).so", user=True)
     node.must("hpc-hook install")
     assert node.start_gpu_container() == 1

@@ -60,11 +60,16 @@ def test_the_images_own_preloads_stay_and_its_file_is_untouched(user):
     assert user(f"cat {rootfs}{LIST}; ls -A {rootfs}/.hpc-hook") == OWN
 
 
+def assert_ids_are_mapped(user, rootfs):
+    warning, *_, uid = user(f"podman run --rm --network=host --rootfs {rootfs} id -u").splitlines()
+    assert warning.endswith("[mpi-shared-memory-off]") and uid == str(UID)
+
+
 @pytest.mark.parametrize("plant", ["mkfifo", "ln -s /etc/passwd", "truncate -s 1T"])
 def test_with_a_hostile_list_the_ids_are_mapped_instead(user, plant):
     rootfs = copy_image(user, plant.split()[0])
     user(f"{plant} {rootfs}{LIST}")
-    assert user(f"podman run --rm --network=host --rootfs {rootfs} id -u") == f"{UID}\n"
+    assert_ids_are_mapped(user, rootfs)
     user(f"test ! -e {rootfs}/.hpc-hook")
 
 
@@ -73,7 +78,7 @@ def test_with_an_unwritable_root_the_ids_are_mapped_instead(node, user):
     node.must(f"cp -a {IMAGE} {rootfs}")
     node.must(f"cd {rootfs} && touch etc/hosts etc/hostname etc/resolv.conf run/.containerenv")
     node.must(f"ln -s /proc/mounts {rootfs}/etc/mtab && mount -o bind,ro {rootfs} {rootfs}")
-    assert user(f"podman run --rm --network=host --rootfs {rootfs} id -u") == f"{UID}\n"
+    assert_ids_are_mapped(user, rootfs)
 
 
 def test_the_settings_of_two_rules_are_merged(node):

@@ -18,7 +18,7 @@ def site(node):
 
 def findings(node, user=False):
     report = json.loads(node.must("hpc-hook report --json", user=user))["reports"][-1]
-    return {f["id"]: f for f in report["findings"] if f["id"] != "shm-too-small"}
+    return {f["id"]: f for f in report["findings"] if f["rule"] != "limits"}
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ from hpc_hook.linux.files import read_optional
 _LIBRARIES = ("yaml", "jsonschema")
 _SHOWN_PROBLEMS = 8
 _NOBODY = 65534
-_TRIAL = "import sys; sys.path.append(sys.argv[1]); import hpc_hook.config.reader"
+_TRIAL = "import sys; sys.path.append(sys.argv[1]); import hpc_hook.config, jsonschema, yaml"
 
 
 def on_node(tree: Tree) -> tuple[str, str]:

@@ -73,7 +73,7 @@ def _is_one_group(env: dict[str, str], name: str) -> bool:
 
 
 def _must_be_own(env: dict[str, str], name: str) -> bool:
-    return name == "VLLM_HOST_IP" or number(env, "NODE_RANK", "RANK") == 0
+    return name == "VLLM_HOST_IP" or number(env, "NODE_RANK", "RANK", otherwise=-1) == 0
 
 
 def _trouble_with(host: Host, address: str, must_be_own: bool) -> str:

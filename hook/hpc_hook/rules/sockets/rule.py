@@ -78,22 +78,29 @@ def _is_ready(container: Container, host: Host, path: str) -> bool:
     """
     if not host.live or dig(container.spec, "root", "readonly"):
         return False
-    # Under enroot the mounts are in place. Under an OCI engine they are yet to cover the image.
-    if not container.engine.has_mounted and container.mount_holding(path):
-        return False
     try:
-        folder, mode = container.rootfs, os.stat(container.rootfs).st_mode
-        for name in path.split("/")[1:]:
-            if not stat.S_ISDIR(mode):
+        # Under enroot the mounts are in place. Under an OCI engine they are yet to cover the image,
+        # and one whose path has a link, such as /var/run, could land anywhere.
+        if not container.engine.has_mounted:
+            modes = (_walk(container.rootfs, mount.destination)[1] for mount in container.mounts)
+            if container.mount_holding(path) or any(map(stat.S_ISLNK, modes)):
                 return False
-            if not os.path.lexists(f"{folder}/{name}"):
-                break
-            folder = f"{folder}/{name}"
-            mode = os.lstat(folder).st_mode
-        is_plain = stat.S_ISREG(mode) if folder.endswith(path) else stat.S_ISDIR(mode)
-        return is_plain and not any(os.statvfs(p).f_flag & os.ST_RDONLY for p in (folder, path))
+        end, mode = _walk(container.rootfs, path)
+        is_plain = stat.S_ISREG(mode) if end.endswith(path) else stat.S_ISDIR(mode)
+        return is_plain and not any(os.statvfs(p).f_flag & os.ST_RDONLY for p in (end, path))
     except OSError:
         return False
+
+
+def _walk(rootfs: str, path: str) -> tuple[str, int]:
+    """Follow a path through plain folders as far as it exists. Give that place and its mode."""
+    place, mode = rootfs, os.stat(rootfs).st_mode
+    for name in path.split("/")[1:]:
+        if not (stat.S_ISDIR(mode) and os.path.lexists(f"{place}/{name}")):
+            break
+        place = f"{place}/{name}"
+        mode = os.lstat(place).st_mode
+    return place, mode
 
 
 def _for_mounts_in_spec(container: Container, host: Host) -> Steps:
