@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/ready
+# The tests of one file share a node, so they stay together.
+SIDE_BY_SIDE := --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 .PHONY: demo test test-quick test-frameworks test-other-release lint bench deb rpm docs clean
 .PHONY: packages-demo packages-test
@@ -10,11 +12,11 @@ demo: packages-demo $(READY)
 	@PYTHONPATH=tests $(BIN)/python examples/demo.py
 
 test: packages-test $(READY)
-	$(BIN)/python -m pytest $(TESTS)
+	$(BIN)/python -m pytest $(SIDE_BY_SIDE) $(TESTS)
 
 # The tests that boot no node and build no package.
 test-quick: $(READY)
-	$(BIN)/python -m pytest -q -rfE --quick --ignore=tests/packaging $(TESTS)
+	$(BIN)/python -m pytest $(SIDE_BY_SIDE) -q -rfE --quick --ignore=tests/packaging $(TESTS)
 
 # PyTorch, Lightning, joblib and MPICH, in a venv that the lab's node can see.
 FRAMEWORKS := /var/cache/hpc-hook-lab/frameworks
@@ -28,7 +30,7 @@ $(FRAMEWORKS)/ready: tests/frameworks/requirements.txt
 
 # On Debian 12 that is Debian 13, and the other way round.
 test-other-release:
-	tools/other-release .venv/bin/python -m pytest $(TESTS)
+	tools/other-release .venv/bin/python -m pytest $(SIDE_BY_SIDE) $(TESTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
