@@ -14,6 +14,9 @@ TIMED_OUT = "RuntimeError: Connection timed out\n"
 ZOMBIE = "ann 9 0.0 0.0 0 0 ? Z 10:00 0:01 [python3] <defunct>\n"
 LOADER_DIED = "RuntimeError: DataLoader worker (pid(s) 8, 9) exited unexpectedly\n"
 NO_NODE = "Error: No available node types can fulfill resource request "
+IMPORTING = "[INFO] Querying registry for permission grant\n"
+NO_TLS = "curl: (35) TLS connect error: error:0A00010B:SSL routines::wrong version number"
+UNAUTHORIZED = "curl: (22) The requested URL returned error: 401"
 
 PAIRS = [
     ("shm-too-small", "['t.py'] exits with return code = -7", "exits with return code = -70"),
@@ -144,6 +147,8 @@ PAIRS = [
         "mkdir: cannot create directory '/opt/cache': Read-only file system",
         "mkdir: cannot create directory '/opt/cache': File exists",
     ),
+    ("registry-unreachable", IMPORTING + NO_TLS, NO_TLS),
+    ("registry-denied", IMPORTING + UNAUTHORIZED, UNAUTHORIZED),
 ]
 
 

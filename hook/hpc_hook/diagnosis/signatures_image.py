@@ -33,7 +33,6 @@ _ENROOT = [
         "enroot-import-failed",
         "Could not {process JSON input|parse authentication realm|retrieve digest from}",
         "Unsupported authentication method",
-        "[ERROR] URL http**returned error code: {400|500|502|503}",
         weight=LIKELY,
     ),
     Signature(
@@ -41,6 +40,11 @@ _ENROOT = [
         "failed to import docker image",
         "pyxis: importer * failed with exit code",
         weight=LAST_RESORT,
+    ),
+    Signature(
+        "enroot-import-failed registry-unreachable",
+        "[ERROR] URL http**returned error code: {400|5#}",
+        weight=LIKELY,
     ),
     Signature(
         "registry-denied image-not-found enroot-import-failed",
@@ -54,7 +58,23 @@ _ENROOT = [
     ),
     Signature(
         "registry-unreachable enroot-import-failed",
-        "curl: ({5|6|7|28|35|56|60|77}) {Could|Failed|Connection|SSL|OpenSSL|Recv|error|Operation}",
+        "curl: ({5|6|7|28|35|56|60|77}) {Could|Failed|Connection|SSL|OpenSSL|Recv|error|Operation"
+        "|TLS connect|gnutls|Received HTTP|Resolving|server certificate}",
+        "curl: ({18|52|92}) {transfer closed|Empty reply|HTTP/2 stream}",
+        "CONNECT tunnel failed",
+        "The requested URL returned error: 5",
+        weight=LIKELY,
+        beside=_IMPORTING,
+    ),
+    Signature(
+        "registry-denied image-not-found enroot-import-failed",
+        "The requested URL returned error: {401|403|429}",
+        weight=LIKELY,
+        beside=_IMPORTING,
+    ),
+    Signature(
+        "image-not-found enroot-import-failed",
+        "The requested URL returned error: 404",
         weight=LIKELY,
         beside=_IMPORTING,
     ),

@@ -87,6 +87,7 @@ SIGNATURES = [
     Signature(
         "engine-state-stale userns-denied",
         "cannot re-exec process",
+        "cannot set user namespace",
         "{could not get runtime:|error creating libpod runtime}",
         weight=LAST_RESORT,
     ),

@@ -82,6 +82,13 @@ SIGNATURES = [
         _TRY_AGAIN,
         weight=HINT,
     ),
+    Signature(
+        "nofile-too-low",
+        "failed to set rlimit for open files",
+        "{open files limit|open file limit|file descriptor limit}~too low",
+        "max file descriptors~is too low",
+        weight=HINT,
+    ),
 ]
 
 CLUES: list[Clue] = []

@@ -183,6 +183,11 @@ SIGNATURES = [
         "error initializing an OpenFabrics device",
         weight=HINT,
     ),
+    Signature(
+        "fabric-provider-unusable rdma-devices-missing",
+        "NCCL WARN NET/OFI",
+        weight=HINT,
+    ),
 ]
 
 CLUES = [

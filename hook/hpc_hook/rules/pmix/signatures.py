@@ -174,6 +174,14 @@ SIGNATURES = [
         unless=RANK_DIED,
         aftermath=True,
     ),
+    # A node that dies in mid-job gives the same words.
+    Signature(
+        "mpirun-cannot-reach-nodes wrong-socket-interface",
+        "{ORTE|PRTE} has lost communication with",
+        weight=LAST_RESORT,
+        unless=RANK_DIED,
+        aftermath=True,
+    ),
 ]
 
 CLUES = [
