@@ -15,13 +15,13 @@ STEPS = {
     "invalid volume specification: 'data:'": "mount-target-unusable",
     "Error: pasta failed with exit code 1": "engine-helper-missing",
     "Error: cannot re-exec process": "engine-state-stale",
-    "PRTE has lost communication with a remote daemon.": "mpirun-cannot-reach-nodes",
 }
 REASONS = {
     "unshare: Operation not permitted": "capability-missing",
     "failed to mount /data": "mount-source-missing",
     "failed to register memory": "memlock-too-low",
     "Please update your NVIDIA driver": "driver-too-old",
+    "PRTE has lost communication with a remote daemon.": "mpirun-cannot-reach-nodes",
 }
 
 
@@ -49,7 +49,6 @@ def test_a_bare_reason_is_a_warning_and_gives_way_to_any_other_finding(line, cau
         "sbatch: error: Batch job submission failed: Unable to contact slurm controller",
         "Exception: WorkerProc initialization failed due to an exception in a background process.",
         "NET/IB : Got completion from peer with error 5, opcode 0, len 5384, vendor err 249",
-        "Segmentation fault\nPRTE has lost communication with a remote daemon.",
         "FileNotFoundError: [Errno 2] No such file or directory: 'config.yaml'",
         "ModuleNotFoundError: No module named 'train'\nsrun: error: n1: Exited with exit code 1",
         "INFO:    fuse2fs not found, will not be able to mount EXT3 filesystems",

@@ -43,7 +43,7 @@ _ENROOT = [
     ),
     Signature(
         "enroot-import-failed registry-unreachable",
-        "[ERROR] URL http**returned error code: {400|5#}",
+        "[ERROR] URL http**returned error code: {400|500|502|503|504}",
         weight=LIKELY,
     ),
     Signature(
@@ -62,7 +62,7 @@ _ENROOT = [
         "|TLS connect|gnutls|Received HTTP|Resolving|server certificate}",
         "curl: ({18|52|92}) {transfer closed|Empty reply|HTTP/2 stream}",
         "CONNECT tunnel failed",
-        "The requested URL returned error: 5",
+        "The requested URL returned error: {500|502|503|504}",
         weight=LIKELY,
         beside=_IMPORTING,
     ),

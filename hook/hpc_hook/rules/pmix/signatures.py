@@ -178,7 +178,7 @@ SIGNATURES = [
     Signature(
         "mpirun-cannot-reach-nodes wrong-socket-interface",
         "{ORTE|PRTE} has lost communication with",
-        weight=LAST_RESORT,
+        weight=HINT,
         unless=RANK_DIED,
         aftermath=True,
     ),
