@@ -108,7 +108,7 @@ def test_a_group_is_added_only_for_a_gpu_that_needs_it(device, user, added, outc
 )
 def test_a_rootless_container_keeps_only_groups_that_the_user_has(access, is_crun, outcome):
     engine = oci.editing_engine("podman")
-    engine.can_keep_groups = lambda: is_crun
+    engine.runs_crun = lambda: is_crun
     facts = {
         "paths.entry": {"/dev/kfd": {"kind": "char", "mode": 0o660, "uid": 65534, "gid": 65534}},
         "limits.device_access": {"/dev/kfd": access},

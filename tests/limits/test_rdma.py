@@ -24,7 +24,7 @@ def plan(of, launcher, caller=b.ROOTLESS, mode=0o666, keeps_groups=False, **fact
     entry = {"kind": "char", "mode": mode, "uid": 65534, "gid": 65534, "major": 231, "minor": 0}
     known = {"limits.rdma_nodes": [VERBS], "paths.entry": {VERBS: entry, MANAGER: entry}}
     container = b.container(of, launcher, caller)
-    container.engine.can_keep_groups = lambda: keeps_groups
+    container.engine.runs_crun = lambda: keeps_groups
     host = Host(known | {f"limits.{name}": value for name, value in facts.items()})
     return b.plan_of(container, host, only=["limits"])
 

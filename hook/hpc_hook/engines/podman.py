@@ -22,7 +22,7 @@ def precreate(call: Call) -> int:
     env, caller = environment_of(call.caller_pid), this_process()
     engine = oci.editing_engine("podman", podman_runtime.candidates(words, env, caller.rootless))
     engine.command, engine.pid = words[:-1], call.caller_pid
-    engine.can_keep_groups = lambda: podman_runtime.is_crun(words, env, caller.rootless)
+    engine.runs_crun = lambda: podman_runtime.is_crun(words, env, caller.rootless)
     # A service's environment describes some other job.
     launcher = {} if ("system", "service") in zip(words, words[1:]) else env
     answer_file = oci.take_plan_mount(spec)

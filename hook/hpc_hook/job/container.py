@@ -76,8 +76,8 @@ class Engine:
         self.is_runtime = False
         # Its own command line, for choices that leave no mark in the spec. It may hold secrets.
         self.command: Sequence[str] = ()
-        # Whether its runtime can leave a rootless container the user's groups. Slow to find out.
-        self.can_keep_groups: Callable[[], bool] = lambda: False
+        # Whether its runtime is crun, which can leave a user their groups. Slow to find out.
+        self.runs_crun: Callable[[], bool] = lambda: False
         # What an admin calls it, where one entry point serves several: "docker", not "runtime".
         self.product = name
         # Lists the paths at which it mounts after the hook has run, which are in no spec.

@@ -113,7 +113,7 @@ def _keep_groups(container: Container, host: Host, closed: list[str]) -> Steps:
         remedy = f"(admin) add the user to the group of {denied[0]}"
         yield _lacks_group(f"this user may not open {denied[0]} on the node either", remedy)
     elif by_group := [path for path in closed if access[path] == "group"]:
-        keeps = container.engine.can_keep_groups()
+        keeps = container.engine.runs_crun()
         if keeps and container.annotations.get(KEEP_GROUPS) == "1":
             return
         remedy = "(user) start with `podman --runtime crun run --group-add keep-groups`"
@@ -128,7 +128,7 @@ def may_keep_groups(container: Container) -> bool:
     """Whether crun can keep the user's groups. It then sets none of the image's, unless root's."""
     is_kept = container.annotations.get(KEEP_GROUPS) == "1"
     needs_none = not container.uid or _own_groups(container) == {container.gid}
-    return (is_kept or needs_none) and container.engine.can_keep_groups()
+    return (is_kept or needs_none) and container.engine.runs_crun()
 
 
 def _lacks_group(evidence: str, remedy: str) -> Finding:

@@ -80,7 +80,8 @@ def join_processes(container: Container, host: Host, launch: Launch) -> Iterator
 def without_cgroup(before: Container, after: Container) -> Finding | None:
     """Note a container that has lost its PID namespace and has no cgroup, of which runc warns."""
     is_joined = before.namespace("pid").is_own and not after.namespace("pid").is_own
-    if is_joined and after.caller.rootless and not dig(after.spec, "linux", "cgroupsPath"):
+    has_none = after.caller.rootless and not dig(after.spec, "linux", "cgroupsPath")
+    if is_joined and has_none and not after.engine.runs_crun():
         return SHARED_PIDS_WITHOUT_CGROUP.finding("info", "the level `full` joins the host's pids")
     return None
 
