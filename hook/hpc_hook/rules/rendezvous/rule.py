@@ -81,7 +81,8 @@ class Rendezvous:
             master = "127.0.0.1" if alone else variables.master(self.container, self.host)
         except InputError as error:
             master = ""
-            yield causes.RENDEZVOUS_MASTER_UNKNOWN.finding("warning", str(error))
+            if not ("MASTER_ADDR" in self.given or self.container.launcher.get("MASTER_ADDR")):
+                yield causes.RENDEZVOUS_MASTER_UNKNOWN.finding("warning", str(error))
         port = variables.port(self.step, self.settings.options["ports"])
         wanted = {
             "MASTER_ADDR": master,
