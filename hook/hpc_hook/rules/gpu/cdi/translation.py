@@ -153,7 +153,8 @@ class Translation:
         present = dig(self.container.spec, "process", "user", "additionalGids") or ()
         wanted = [g for g in dict.fromkeys(self._all("additionalGids")) if g and g not in present]
         yield from (AddGroup(gid, self.reason) for gid in wanted if self._can_join(gid))
-        if all(map(self._can_join, wanted)):
+        # A rootless container's group of that number is not the node's.
+        if not wanted or (all(map(self._can_join, wanted)) and not self.container.caller.rootless):
             return
         known = cdi.nodes(self.host)
         sources = map(cdi.source_of, self._by_path("deviceNodes").values())
