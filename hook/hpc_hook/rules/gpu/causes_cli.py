@@ -136,7 +136,8 @@ IMEX_CHANNELS_INVALID = Cause(
 MIG_SELECTION_INVALID = Cause(
     "mig-selection-invalid",
     "the MIG devices to configure or monitor are not valid for this container",
-    "(user) set NVIDIA_MIG_CONFIG_DEVICES and NVIDIA_MIG_MONITOR_DEVICES to `all`, or unset them",
+    "(user) unset NVIDIA_MIG_CONFIG_DEVICES and NVIDIA_MIG_MONITOR_DEVICES, or set them to `all` "
+    "in a container that has SYS_ADMIN",
 )
 CUDA_COMPAT_MODE_CONFLICT = Cause(
     "cuda-compat-mode-conflict",
@@ -216,8 +217,7 @@ IMAGE_LINK_ESCAPES = Cause(
 APPLICATION_PROFILE_INVALID = Cause(
     "application-profile-invalid",
     "the driver's application profile in the container is damaged",
-    "(user) delete /etc/nvidia/nvidia-application-profiles-rc.d from the image, or take graphics "
-    "out of NVIDIA_DRIVER_CAPABILITIES",
+    "(user) list only what the job needs in NVIDIA_DRIVER_CAPABILITIES, without graphics",
 )
 LDCONFIG_NOT_FOUND = Cause(
     "ldconfig-not-found",

@@ -52,8 +52,9 @@ TOOLKIT_MISSING = Cause(
 ROOTLESS_NEEDS_NO_CGROUPS = Cause(
     "rootless-needs-no-cgroups",
     "the GPU tool may not change the device cgroup, as under any rootless engine",
-    "(user) set no-cgroups = true under [nvidia-container-cli] in a config.toml that only "
-    "rootless engines read, or request the GPUs through CDI",
+    "(user) request the GPUs through CDI, with `--device nvidia.com/gpu=all`; (admin) run "
+    "`hpc-hook install`, or where all engines are rootless set no-cgroups = true under "
+    "[nvidia-container-cli] in /etc/nvidia-container-runtime/config.toml",
 )
 NO_CGROUPS_ON_ROOTFUL = Cause(
     "no-cgroups-on-rootful",

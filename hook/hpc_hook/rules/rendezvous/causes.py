@@ -23,8 +23,8 @@ BRIDGE_ADDRESS_ADVERTISED = Cause(
 WRONG_SOCKET_INTERFACE = Cause(
     "wrong-socket-interface",
     "the job uses a network interface that does not lead to its peers",
-    "(user) set NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME to the cluster's interface, as `ip -br "
-    "addr` names it in the container, and for Open MPI OMPI_MCA_btl_tcp_if_include",
+    "(user) set NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME to the cluster's interface, and for "
+    "Open MPI OMPI_MCA_btl_tcp_if_include; `ip route` in the container gives its name after `dev`",
 )
 MPI_DIALS_BRIDGE = Cause(
     "mpi-dials-bridge",

@@ -52,5 +52,6 @@ CDI_HOOK_FAILED = Cause(
 CDI_GROUP_UNAVAILABLE = Cause(
     "cdi-group-unavailable",
     "a CDI device needs a group that a rootless container cannot be given",
-    "(admin) add the user to the group that owns the device nodes on the host",
+    "(admin) add the user to the group that owns the device files on the host; (user) then start "
+    "with `podman --runtime crun run --group-add keep-groups`",
 )
