@@ -1,20 +1,15 @@
-"""Provoke a failure with no hook, explain its whole log, follow the remedy, and run again.
-
-Each case quotes the words of the remedy that it follows. `{}` in a line is where they go.
-"""
-
-import json
-from typing import NamedTuple, Optional
+"""Remedies for what stops a job under an engine that has no hook."""
 
 import pytest
 
-from lab import PODMAN_CRUN, PYXIS_IMAGE, needs
+from lab import IMAGE, PODMAN_CRUN, needs
+from remedies import Case, each, follow
 
 PODMAN = "podman run --rm --pull=never --network=none"
 DOCKER = "docker run --rm --pull=never --network=none"
-PYXIS = f"srun --container-image={PYXIS_IMAGE}"
 PYTHON = "-v /usr:/usr:ro lab /usr/bin/python3 /srv/fail.py"
-MPIRUN = f"{PODMAN} -v /usr/bin/mpirun:/usr/bin/mpirun -v /usr/lib:/usr/lib:ro"
+# The node's Open MPI, with the image's programs and so no ssh on the PATH.
+MPIRUN = f"{PODMAN} -v /usr:/usr:ro -v {IMAGE}:{IMAGE}:ro -e PATH={IMAGE}/usr/bin"
 SHOWN = "-v /srv:/srv:ro"
 FAIL = """\
 import ctypes, getpass, os, platform, sys
@@ -41,20 +36,9 @@ elif what == "home":
     os.mkdir(os.path.expanduser("~/.cache"))
 elif what == "kfd":
     check("Unable to open /dev/kfd read-write", libc.open(b"/dev/kfd", os.O_RDWR))
-elif what == "pidfd":
-    check("pidfd_getfd", libc.syscall(438, os.pidfd_open(os.getpid()), 0, 0))
+elif what == "debug":
+    check("Error disabling address space randomization", libc.personality(0x40000))
 """
-
-
-class Case(NamedTuple):
-    cause: str
-    line: str
-    words: str  # From the remedy.
-    instead: Optional[str] = None  # What takes the place of `{}`, if not these words themselves.
-    before: str = ""  # What stands there in the failing run.
-    command: str = ""  # What root does to follow the remedy.
-    fault: str = ""  # What root does to lay the fault.
-    user: bool = True
 
 
 def docker(cause, rest, words, **more):
@@ -72,7 +56,7 @@ OCI = [
     docker("uid-has-no-name", f"--user 1042 {{}} {PYTHON} name", "-e USER=$(id -un)"),
     docker("home-unwritable", f"--user 1042 {{}} {PYTHON} home", "-e HOME=/tmp"),
     docker("numa-calls-denied", f"{{}} {PYTHON} numa", "--cap-add=SYS_NICE"),
-    docker("pidfd-getfd-denied", f"{{}} {PYTHON} pidfd", "--cap-add=SYS_PTRACE"),
+    docker("seccomp-denies-call", f"{{}} {PYTHON} debug", "--security-opt seccomp=unconfined"),
     docker(
         "device-group-missing",
         f"--device /dev/kfd --user 1042 {{}} {PYTHON} kfd",
@@ -136,6 +120,63 @@ OCI = [
         f"{SHOWN} -e LD_LIBRARY_PATH=/srv",
     ),
     Case(
+        "container-read-only",
+        f"{PODMAN} {{}} lab touch /etc/new",
+        "take out `--read-only`",
+        before="--read-only",
+        instead="",
+    ),
+    Case(
+        "library-too-old",
+        f"{PODMAN} {SHOWN} -e LD_LIBRARY_PATH={{}} lab /srv/needy",
+        "keep the node's libraries out of the container's mounts, LD_LIBRARY_PATH",
+        before="/srv/old:/srv",
+        instead="/srv",
+    ),
+    Case(
+        "mount-source-denied",
+        f"{PODMAN} -v /srv/closed/data:/data lab true",
+        "check the permissions of every folder on the way",
+        fault="mkdir -p /srv/closed/data && chmod 700 /srv/closed",
+        command="chmod a+x /srv/closed",
+    ),
+    Case(
+        "engine-unreachable",
+        f"{DOCKER} lab true",
+        "belong in the group docker",
+        command="usermod -aG docker job",
+    ),
+    Case(
+        "engine-helper-missing",
+        "podman run --rm --pull=never --network=slirp4netns lab true",
+        "install what the message names, such as slirp4netns",
+        fault="mv /usr/bin/slirp4netns /srv",
+        command="mv /srv/slirp4netns /usr/bin",
+    ),
+    Case(
+        "cgroup-not-delegated",
+        "podman {} --rm --pull=never --network=none lab true",
+        "`podman --cgroup-manager=cgroupfs`, and without `--memory`",
+        before="run --memory=1g --cgroup-parent=/job",
+        instead="--cgroup-manager=cgroupfs run",
+    ),
+    Case(
+        "image-storage-unsuitable",
+        f"{{}} run --rm --pull=never --network=none --rootfs {IMAGE}:O true",
+        "podman --root /var/tmp/$USER",
+        before="podman --root /usr/store --runroot /run/store --storage-driver overlay",
+        user=False,
+    ),
+    Case(
+        "engine-state-stale",
+        f"podman --root {{}} run --rm --pull=never --network=none --rootfs {IMAGE}:O true",
+        "give each node its own storage with `podman --root`",
+        before="/srv/moved",
+        instead="/srv/own",
+        fault="podman --root /srv/store ps && cp -a /srv/store /srv/moved",
+        user=False,
+    ),
+    Case(
         "runtime-dir-missing",
         f"export XDG_RUNTIME_DIR=/run/user/77; {{}}; {PODMAN} lab true",
         "export XDG_RUNTIME_DIR=$(mktemp -d)",
@@ -159,87 +200,17 @@ OCI = [
 MPI = [
     Case(
         "mpirun-as-root",
-        f"{MPIRUN} -e OMPI_MCA_plm_rsh_agent=sh lab env {{}} mpirun -n 1 true",
+        f"{MPIRUN} -e OMPI_MCA_plm_rsh_agent=sh lab env {{}} /usr/bin/mpirun.openmpi -n 1 true",
         "OMPI_ALLOW_RUN_AS_ROOT=1 and OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
         "OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
     ),
     Case(
         "mpirun-needs-ssh",
-        f"{MPIRUN} lab env {{}} mpirun --allow-run-as-root -n 1 true",
+        f"{MPIRUN} lab env {{}} /usr/bin/mpirun.openmpi --allow-run-as-root -n 1 true",
         "OMPI_MCA_plm_rsh_agent=sh",
     ),
     Case("mpirun-lacks-slots", "mpirun --host localhost:1 {} -n 2 true", "--oversubscribe"),
 ]
-SLURM = [
-    Case(
-        "pmix-uid-mismatch",
-        f"{PYXIS} -n2 --mpi=pmix {{}} allreduce",
-        "--no-container-remap-root",
-        before="--container-remap-root",
-    ),
-    Case(
-        "command-not-in-image",
-        f"{PYXIS} {{}}",
-        "sh -c 'COMMAND'",
-        "sh -c 'true'",
-        "/usr/local/bin/true",
-    ),
-    Case(
-        "mount-source-missing",
-        f"{PYXIS} --container-mounts=/srv/b:/b true",
-        "create the path",
-        command="mkdir /srv/b",
-    ),
-    Case(
-        "workdir-missing",
-        f"{PYXIS} --container-workdir={{}} true",
-        "`--container-workdir`",
-        "/tmp",
-        "/work",
-    ),
-    Case(
-        "image-not-found",
-        "srun --container-image={} true",
-        "absolute path of a .sqsh",
-        PYXIS_IMAGE,
-        "/srv/lap.sqsh",
-    ),
-    Case(
-        "image-damaged",
-        "srun --container-image=/srv/cut.sqsh true",
-        "import it again",
-        fault="echo > /srv/cut.sqsh",
-        command=f"cp {PYXIS_IMAGE} /srv/cut.sqsh",
-    ),
-    Case(
-        "enroot-path-unwritable",
-        f"{PYXIS} true",
-        "folders that each user can create",
-        fault="echo 'ENROOT_RUNTIME_PATH /run/site/$(id -u)' > /etc/enroot/enroot.conf",
-        command="echo 'ENROOT_RUNTIME_PATH /tmp/enroot-$(id -u)' > /etc/enroot/enroot.conf",
-    ),
-]
-
-
-def follow(node, case):
-    if case.fault:
-        node.must(case.fault)
-    failed = node.run(case.line.replace("{}", case.before), user=case.user)
-    assert failed.returncode, failed.stdout
-    findings = json.loads(node.run("hpc-hook explain --json", stdin=failed.stdout).stdout)[
-        "findings"
-    ]
-    assert case.cause in [finding["id"] for finding in findings[:2]], failed.stdout
-    assert {f["id"] for f in findings if f["confidence"] == "certain"} <= {case.cause}
-    assert case.words in next(f["remedy"] for f in findings if f["id"] == case.cause)
-    if case.command:
-        node.must(case.command)
-    mended = case.words if case.instead is None else case.instead
-    node.must(case.line.replace("{}", mended), user=case.user)
-
-
-def each(cases):
-    return pytest.mark.parametrize("case", cases, ids=[case.cause for case in cases])
 
 
 @pytest.fixture(scope="module")
@@ -252,8 +223,11 @@ def site(node):
     node.write("/srv/crlf", "#!/bin/sh\r\n", 0o755)
     node.write("/srv/plain", "#!/bin/sh\n")
     node.write("/srv/bare", "true\n", 0o755)
-    node.must("cc -shared -o /srv/libown.so -x c /dev/null")
-    node.must("cc -o /srv/needy -x c - -Wl,--no-as-needed -L/srv -lown", stdin="int main() {}")
+    for folder, version in (("/srv", "3.4.30"), ("/srv/old", "3.4.19")):
+        node.write(f"{folder}/versions", f"GLIBCXX_{version} {{ *; }};")
+        flags = f"-shared -Wl,--version-script={folder}/versions -o {folder}/libown.so"
+        node.must(f"cc {flags} -x c -", stdin="void own() {}")
+    node.must("cc -o /srv/needy -x c - -L/srv -lown", stdin="void own(); int main() { own(); }")
     node.must("mkdir /dev/dri && mknod /dev/dri/renderD128 c 1 3")
     node.must("mknod -m 660 /dev/kfd c 1 3 && chgrp 4400 /dev/kfd")
     return node
@@ -267,53 +241,7 @@ def test_under_podman_and_docker(site, case):
 @needs.program("mpirun")
 @each(MPI)
 def test_under_mpirun(site, case):
-    if case.cause != "mpirun-lacks-slots" and "Open MPI) 4" not in site.must("mpirun --version"):
-        pytest.skip("the container gets only the files of Open MPI 4's launcher")
-    follow(site, case)
-
-
-@pytest.fixture(scope="module")
-def cluster(site):
-    site.import_image("pyxis")
-    site.start_slurm()
-    return site
-
-
-@needs.pyxis
-@each(SLURM)
-def test_under_pyxis(cluster, case):
-    if case.cause == "pmix-uid-mismatch" and "Open MPI) 4" not in cluster.must("mpirun --version"):
-        pytest.skip("under Open MPI 5 such ranks hang, and print nothing to explain")
-    follow(cluster, case)
-
-
-@needs.pyxis
-def test_a_job_that_passed_has_no_error(cluster):
-    line = f"{PYXIS} -n2 --mpi=pmix --no-container-remap-root allreduce"
-    # With no hook, PMIx 5 cannot open this store in a container.
-    log = cluster.must(line, user=True, env={"PMIX_MCA_gds": "^shmem2"})
-    assert "hpc-hook: error" not in cluster.run("hpc-hook explain", stdin=log).stdout
-
-
-@needs.enroot
-@needs.real_nvidia
-def test_the_remedy_for_a_missing_gpu_brings_libcuda_under_enroot(fresh_node):
-    fresh_node.real_nvidia(gpus=1)
-    fresh_node.import_gpu_image("enroot", "plain", user=True)
-    line = "{} enroot start plain sh -c 'look | grep libcuda.so.1 && exit; nvidia-smi; false'"
-    words = "NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility"
-    follow(fresh_node, Case("gpu-not-passed", line, words))
-
-
-@needs.real_nvidia
-def test_a_refusal_names_a_driver_root_that_does_not_exist(fresh_node):
-    node, config = fresh_node, "/etc/nvidia-container-runtime/config.toml"
-    node.real_nvidia(gpus=1)
-    node.import_gpu_image("podman", "plain", user=True)
-    node.must("hpc-hook install podman")
-    node.must(f"sed -i '/^.nvidia-container-cli.$/a root = \"/run/nvidia/driver\"' {config}")
-    start = f"{PODMAN} -e NVIDIA_VISIBLE_DEVICES=all plain true"
-    for output in (node.run(start, user=True).stdout, node.run("hpc-hook doctor").stdout):
-        assert "[driver-root-missing]" in output and '"/run/nvidia/driver"' in output
-    node.must(f"sed -i '/^root = /d' {config}")
-    node.must(start, user=True)
+    if case.cause == "mpirun-needs-ssh" and "Open MPI) 4" not in site.must("mpirun --version"):
+        site.must(case.line.format(""), user=True)  # Later releases need no remedy.
+    else:
+        follow(site, case)

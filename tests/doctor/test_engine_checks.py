@@ -9,6 +9,7 @@ import pytest
 from hpc_hook.install import podman_conf
 from hpc_hook.install.podman import DROP_IN
 from hpc_hook.install.tree import Tree
+from remedies import follows
 
 ADMIN = "/etc/containers/oci/hooks.d"
 CONFS = "/etc/containers/containers.conf.d"
@@ -55,12 +56,14 @@ def hooks_that_ran(node, engine="podman", **how):
     return {"ours": ours, "site": node.path("/tmp/site-hook-ran").exists()}
 
 
+@follows("hook-folders-stale")
 def test_a_list_that_the_site_sets_later_runs_or_is_named(site):
     site.write(f"{CONFS}/50-site.conf", '[engine]\nhooks_dir = ["/opt/site"]\n')
     can_append = podman_conf.release(Tree()) >= (4, 8)
     assert hooks_that_ran(site, user=True) == {"ours": True, "site": can_append}
     status, said = check(site, "podman", user=True)
     assert (status, "hides /opt/site" in said) == (("failed", True), ("passed", False))[can_append]
+    assert can_append or ("hook-folders-stale" in said and "`hpc-hook install --refresh`" in said)
     site.must("hpc-hook install --refresh")
     assert hooks_that_ran(site, user=True) == {"ours": True, "site": True}
     assert check(site, "podman")[0] == "passed"

@@ -7,6 +7,7 @@ import pytest
 
 from hpc_hook.preload import FOLDER, LIST
 from lab import IMAGE, PODMAN_CRUN, PYXIS_IMAGE, UID, needs
+from remedies import follows
 
 pytestmark = [needs.program("mpicc"), needs.program("srun")]
 
@@ -178,6 +179,7 @@ def test_what_podman_commit_keeps_is_empty_and_has_no_effect(job):
     assert_passed(job(f"{SRUN} -N1 -w n1 -n2 {PODMAN} hooked allreduce"), 2)
 
 
+@follows("pmi2-descriptor-missing")
 def test_the_remedy_for_pmi2_hands_the_descriptor_over(job):
     output = job(f"srun --mpi=pmi2 -N1 -n2 {PODMAN} --network=none lab true")
     assert output.count("[pmi2-descriptor-missing]") == 1
