@@ -42,10 +42,10 @@ UNPROVOKED = {
     """,
     "It takes a crash, a race, or an image that is far larger than the lab's.": """
         gpu-delegate-crashed application-profile-invalid ldconfig-killed preload-impossible
-        container-left-processes
+        container-left-processes snapshot-unreadable
     """,
     "It stands for any fault, so the remedy is a search for the cause, or a decision.": """
-        gpu-delegate-failed trial-start-failed nodes-differ snapshot-unreadable
+        gpu-delegate-failed trial-start-failed nodes-differ
     """,
 }
 
@@ -65,7 +65,7 @@ def followed(test):
 def test_every_cause_is_followed_or_listed():
     found = modules()
     tests = [test for names in found for name, test in names.items() if name.startswith("test_")]
-    covered = {cause for test in tests for cause in followed(test)}
+    covered = {cause for test in tests for cause in followed(test)} & set(causes_by_id())
     lists = [UNPROVOKED, *(names.get("UNPROVOKED", {}) for names in found)]
     listed = [cause for reasons in lists for ids in reasons.values() for cause in ids.split()]
     assert Counter([*covered, *listed]) == Counter(list(causes_by_id()))

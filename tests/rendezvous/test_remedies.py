@@ -83,9 +83,6 @@ CASES = [
     ),
 ]
 UNPROVOKED = {
-    "Only PyTorch prints these, which `make test` lacks.": """
-        rendezvous-server-never-started master-port-in-use
-    """,
     "Only Docker 28 and later connect a container after the hooks.": "network-not-checked",
 }
 
