@@ -4,7 +4,7 @@ import json
 
 from lab import PYXIS_IMAGE, needs
 
-PODMAN = "srun podman run --rm --pull=never --network=host"
+PODMAN = "srun -w n1 podman run --rm --pull=never --network=host"
 PYXIS = f"srun --container-image={PYXIS_IMAGE}"
 NO_DEVICE = f"HPC_HOOK_DEVICES=amd.com/gpu=0 {PODMAN} lab true"
 CUDA = f"{PODMAN} -e NVIDIA_VISIBLE_DEVICES=all lab true"

@@ -84,7 +84,7 @@ def test_the_variables_mean_what_they_mean_to_nvidias_hook(twins, asked, gpus, l
     ("engine", "options"),
     [
         ("rootless-crun", "--user 1000:1000"),
-        ("rootless-runc", "--ipc=host --pid=host"),
+        ("rootless-crun", "--ipc=host --pid=host"),
         ("rootless-runc", "--hostname worker --add-host head:10.77.0.2"),
         ("rootless-crun", "-v /run/nvidia-persistenced:/run/nvidia-persistenced"),
         ("rootful-runc", "--read-only"),

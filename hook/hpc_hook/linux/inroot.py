@@ -8,6 +8,7 @@ import stat
 
 from hpc_hook.linux import syscalls
 from hpc_hook.linux.files import MIB, read_descriptor
+from hpc_hook.linux.paths import clean_path
 
 MAX_LINKS = 40
 _RESOLVE = syscalls.RESOLVE_IN_ROOT | syscalls.RESOLVE_NO_MAGICLINKS
@@ -77,6 +78,24 @@ class Root:
     def make(self, path: str, folder: bool) -> Handle:
         """Open a mount point, creating it and its parents where they are missing."""
         return self.find(path) or self._walk(path, True, "folder" if folder else "file")
+
+    def spellings(self, path: str) -> list[str]:
+        """List the path, and what it reads as after each link on the way."""
+        paths = [path]
+        while len(paths) <= MAX_LINKS and (followed := self._follow_first_link(paths[-1])):
+            paths.append(followed)
+        return paths
+
+    def _follow_first_link(self, path: str) -> str | None:
+        names = path.split("/")
+        for count in range(2, len(names) + 1):
+            entry = self.find("/".join(names[:count]), follow=False)
+            if entry is None:
+                break
+            if stat.S_ISLNK(entry.stat().st_mode):
+                target = os.readlink("", dir_fd=entry.descriptor)
+                return clean_path(os.path.join("/", *names[: count - 1], target, *names[count:]))
+        return None
 
     def _walk(self, path: str, follow: bool, create: str = "") -> Handle:
         # ".." pops this stack and never asks the kernel, so a moved folder leads nowhere new.

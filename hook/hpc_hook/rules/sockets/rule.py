@@ -10,6 +10,7 @@ from hpc_hook.config import FIX
 from hpc_hook.edits import INJECT_GPUS, Goal, RemoveMount
 from hpc_hook.host import nvidia, paths
 from hpc_hook.job.nvidia_hooks import stock_hooks
+from hpc_hook.linux.paths import is_within
 from hpc_hook.plan import Container, Host, Repair, Settings, Steps
 from hpc_hook.rules.gpu import injectors
 from hpc_hook.rules.gpu.delegate import toolkit_settings
@@ -79,17 +80,23 @@ def _is_ready(container: Container, host: Host, path: str) -> bool:
     if not host.live or dig(container.spec, "root", "readonly"):
         return False
     try:
-        # Under enroot the mounts are in place. Under an OCI engine they are yet to cover the image,
-        # and one whose path has a link, such as /var/run, could land anywhere.
-        if not container.engine.has_mounted:
-            modes = (_walk(container.rootfs, mount.destination)[1] for mount in container.mounts)
-            if container.mount_holding(path) or any(map(stat.S_ISLNK, modes)):
-                return False
+        # Under enroot the mounts are in place. Under an OCI engine they are yet to cover the image.
+        if not container.engine.has_mounted and _will_be_covered(container, path):
+            return False
         end, mode = _walk(container.rootfs, path)
         is_plain = stat.S_ISREG(mode) if end.endswith(path) else stat.S_ISDIR(mode)
         return is_plain and not any(os.statvfs(p).f_flag & os.ST_RDONLY for p in (end, path))
     except OSError:
         return False
+
+
+def _will_be_covered(container: Container, path: str) -> bool:
+    """Whether a mount holds the path, also by way of a link in the image such as /var/run."""
+    places = [mount.destination for mount in container.mounts]
+    linked = [place for place in places if stat.S_ISLNK(_walk(container.rootfs, place)[1])]
+    if linked and (image := container.image()):
+        places += [spelling for place in linked for spelling in image.spellings(place)]
+    return any(is_within(path, place) for place in places)
 
 
 def _walk(rootfs: str, path: str) -> tuple[str, int]:
