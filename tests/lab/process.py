@@ -1,6 +1,7 @@
 """A shell line that runs in a node."""
 
 import os
+import select
 import subprocess
 
 TIMED_OUT = 124
@@ -52,20 +53,26 @@ class Process:
 
     def wait(self, timeout=60):
         """The exit status; 124 if the time ran out and the process had to be stopped."""
-        try:
-            return self._outer.wait(timeout)
-        except subprocess.TimeoutExpired:
-            self.stop()
-            return TIMED_OUT
+        if self._ends_within(timeout):
+            return self._outer.wait()
+        self.stop()
+        return TIMED_OUT
 
     def stop(self, grace=5):
         """End its process group: TERM, then KILL."""
         self._signal("TERM")
-        try:
-            self._outer.wait(grace)
-        except subprocess.TimeoutExpired:
+        if not self._ends_within(grace):
             self._signal("KILL")
-            self._outer.wait()
+        self._outer.wait()
+
+    def _ends_within(self, seconds):
+        """Popen.wait with a time limit polls, and so notices the end up to 50 ms late."""
+        if not self.running():
+            return True
+        with open(os.pidfd_open(self._outer.pid), "rb", buffering=0) as ending:
+            watch = select.poll()
+            watch.register(ending, select.POLLIN)
+            return bool(watch.poll(seconds * 1000))
 
     def _signal(self, name):
         if self.running():
