@@ -32,7 +32,7 @@ def preview(name: str, environment: dict[str, str]) -> Container:
     image = Root(rootfs)
     variables = _assemble(image, "/etc/environment", "environ.d/*.env", launcher)
     fstab = _assemble(image, "/etc/fstab", "mounts.d/*.fstab", launcher)
-    return enroot.describe(
+    container = enroot.describe(
         rootfs,
         enroot_files.parse_environment(variables),
         fstab,
@@ -40,6 +40,8 @@ def preview(name: str, environment: dict[str, str]) -> Container:
         _caller(bool(launcher.get("ENROOT_REMAP_ROOT"))),
         calling_stock(launcher["ENROOT_SYSCONF_PATH"]),
     )
+    container.engine.will_add_user = True
+    return container
 
 
 def calling_stock(site: str) -> str:

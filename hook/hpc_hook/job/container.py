@@ -72,6 +72,8 @@ class Engine:
         self.connects_network = has_runtime
         # Whether the root filesystem has its mounts already as the rules look at it.
         self.has_mounted = False
+        # Whether it has yet to put the user into /etc/passwd.
+        self.will_add_user = False
         # Whether the hook runs as the engine's OCI runtime, where NVIDIA's might have been.
         self.is_runtime = False
         # Its own command line, for choices that leave no mark in the spec. It may hold secrets.

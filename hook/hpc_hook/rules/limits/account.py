@@ -18,7 +18,8 @@ def name(container: Container, host: Host) -> Steps:
     """Set USER and LOGNAME. A mount on /etc/passwd would break `useradd` in the container."""
     if not container.uid or any(map(container.env.get, _NAME_VARIABLES)):
         return
-    if container.mount_holding(facts.PASSWD) or not _image_lacks_user(container):
+    is_replaced = container.engine.will_add_user or container.mount_holding(facts.PASSWD)
+    if is_replaced or not _image_lacks_user(container):
         return
     is_callers = container.host_uid == container.caller.host_uid
     known = container.launcher.get("USER") if is_callers else None

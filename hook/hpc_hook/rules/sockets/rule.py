@@ -9,6 +9,7 @@ from hpc_hook.base.data import dig
 from hpc_hook.config import FIX
 from hpc_hook.edits import INJECT_GPUS, Goal, RemoveMount
 from hpc_hook.host import nvidia, paths
+from hpc_hook.job.container import Mount
 from hpc_hook.job.nvidia_hooks import stock_hooks
 from hpc_hook.linux.paths import is_within
 from hpc_hook.plan import Container, Host, Repair, Settings, Steps
@@ -81,22 +82,30 @@ def _is_ready(container: Container, host: Host, path: str) -> bool:
         return False
     try:
         # Under enroot the mounts are in place. Under an OCI engine they are yet to cover the image.
-        if not container.engine.has_mounted and _will_be_covered(container, path):
-            return False
+        cover = None if container.engine.has_mounted else _cover_of(container, path)
+        if cover:
+            is_empty = cover.kind == "tmpfs" and not {"ro", "tmpcopyup"} & {*cover.options}
+            return is_empty and not _is_read_only(path)
         end, mode = _walk(container.rootfs, path)
         is_plain = stat.S_ISREG(mode) if end.endswith(path) else stat.S_ISDIR(mode)
-        return is_plain and not any(os.statvfs(p).f_flag & os.ST_RDONLY for p in (end, path))
+        return is_plain and not (_is_read_only(end) or _is_read_only(path))
     except OSError:
         return False
 
 
-def _will_be_covered(container: Container, path: str) -> bool:
-    """Whether a mount holds the path, also by way of a link in the image such as /var/run."""
-    places = [mount.destination for mount in container.mounts]
-    linked = [place for place in places if stat.S_ISLNK(_walk(container.rootfs, place)[1])]
-    if linked and (image := container.image()):
-        places += [spelling for place in linked for spelling in image.spellings(place)]
-    return any(is_within(path, place) for place in places)
+def _is_read_only(path: str) -> bool:
+    return bool(os.statvfs(path).f_flag & os.ST_RDONLY)
+
+
+def _cover_of(container: Container, path: str) -> Mount | None:
+    """Find the last mount that holds the path, also by way of a link such as /var/run."""
+    for mount in reversed(container.mounts):
+        places = [mount.destination]
+        if stat.S_ISLNK(_walk(container.rootfs, *places)[1]) and (image := container.image()):
+            places = image.spellings(*places)
+        if any(is_within(path, place) for place in places):
+            return mount
+    return None
 
 
 def _walk(rootfs: str, path: str) -> tuple[str, int]:
