@@ -111,7 +111,7 @@ def test_snapshots_of_many_tasks_on_two_nodes_get_through_srun(site):
     # With twelve tasks on few cores, the machine's copy may not tell its version in time.
     site.must("rm -f $(command -v nvidia-cdi-hook)")
     site.start_slurm(nodes=2)
-    for flags in ("-N2 -n12", "-N2 --label", "-N1 --label"):
+    for flags in ("-N2 -n12", "-N2 --label", "-N1 -w n1 --label"):
         line = f"srun {flags} hpc-hook doctor --snapshot | hpc-hook doctor --compare - --json"
         result = json.loads(site.must(f"set -o pipefail; {line}", user=True))
         groups = {group["nodes"]: group["differences"] for group in result["groups"]}

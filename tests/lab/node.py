@@ -8,12 +8,16 @@ class Node(Sandbox):
     """Boots when made. Use it in a `with` statement, or call close()."""
 
     def __init__(self):
-        super().__init__({IMAGE: image.cached()})
         self.imported = []
         self.daemons = {}
+        super().__init__({IMAGE: image.cached()})
         self.real_device_numbers = False
         engines.configure(self)
         nvidia.hide_the_machines_tools(self)
+
+    def spawn(self, command, *arguments, **options):
+        slurm.await_free_nodes(self, command)
+        return super().spawn(command, *arguments, **options)
 
     install_package = package.install
     import_image = engines.import_image

@@ -1,6 +1,7 @@
 """Slurm in a node: the controller and a slurmd on n1, and at will a second host, n2."""
 
 import glob
+import re
 import shutil
 
 from lab.sandbox import UID, USER
@@ -71,6 +72,12 @@ def start(node, nodes=1, extra_conf="", gpus=0):
     node.wait_for(
         f"[ $(sinfo -hN -o %T | grep -cx idle) = {nodes} ] || ! tail -n 20 /run/slurm/*.log"
     )
+
+
+def await_free_nodes(node, command):
+    """Slurm passes over n1 while its last job is completing, and tests look for results on n1."""
+    if "slurmd-n2" in node.daemons and re.search(r"\b(srun|sbatch|salloc)\b", command):
+        node.wait_for("! squeue -h -t completing | grep .")
 
 
 def configure(node, nodes, extra_conf, gpus):

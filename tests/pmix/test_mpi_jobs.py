@@ -62,7 +62,7 @@ def test_at_full_ranks_use_single_copy_with_no_flag(node, job):
     tools = "-v /usr:/usr:ro -v /opt/lab:/opt/lab:ro -v /tmp/traces:/tmp/traces"
     job("mkdir /tmp/traces")
     command = f"{trace} {IMAGE}/usr/bin/allreduce 3"
-    output = job(f"{FULL} {SRUN} -N1 -n3 {PODMAN} {tools} lab sh -c '{command}'")
+    output = job(f"{FULL} {SRUN} -w n1 -N1 -n3 {PODMAN} {tools} lab sh -c '{command}'")
     assert output.count("PASS") == 3
     results = re.findall(r"\) += (-?\d+)", node.must("cat /tmp/traces/*"))
     assert sum(map(int, results)) >= 2 * (4 << 20) * 0.9
@@ -124,7 +124,8 @@ def test_the_images_environment_joins_no_namespace(job):
 
 def test_only_the_steps_folders_and_no_secret_enter_the_container(job):
     show = "env; ls -d /run/slurm/*/* /tmp/spmix*"
-    output = job(f"{SRUN} -n1 env SLURM_JWT=secret {PODMAN} --network=host lab sh -c '{show}'")
+    launcher = f"{SRUN} -w n1 -n1 env SLURM_JWT=secret"
+    output = job(f"{launcher} {PODMAN} --network=host lab sh -c '{show}'")
     assert "secret" not in output
     folders = [re.sub(r"\d+\.0$", "STEP", line) for line in output.split() if line[0] == "/"]
     assert folders == ["/run/slurm/spool-n1/pmix.STEP", f"/tmp/spmix_appdir_{UID}_STEP"]
