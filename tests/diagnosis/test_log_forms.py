@@ -55,6 +55,23 @@ def test_evidence_is_the_line_with_its_file_and_number_and_without_colour():
     assert explain(log)[0].evidence == [f"job.log:4: {CMA.decode().strip()}"]
 
 
+@pytest.mark.parametrize("end", [b"\r", b"\r\n", b"\r\r\n"])
+def test_carriage_returns_part_messages_as_newlines_do(end):
+    lines = [
+        b"DataLoader worker (pid 77) is killed by signal: Bus error.",
+        b"nvidia-container-cli: initialization error: nvml error: driver not loaded",
+        CMA.strip(),
+        b"20%|##  |",
+    ]
+    clean, saved = (
+        [(finding.id, finding.severity) for finding in explain(each.join(lines))]
+        for each in (b"\n", end)
+    )
+    assert {("shm-too-small", "error"), ("driver-not-loaded", "error")} <= set(clean)
+    assert explain(CMA)[0].id in dict(clean)
+    assert saved == clean
+
+
 def test_a_very_long_line_is_quoted_around_the_match():
     (evidence,) = explain(b"x" * 300_000 + CMA.strip() + b" " + b"y" * 300_000)[0].evidence
     assert evidence.startswith("job.log:1: ... x")

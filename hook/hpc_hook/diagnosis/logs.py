@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from hpc_hook.base.errors import InputError
 from hpc_hook.diagnosis.squeeze import COLOUR, offset_of, squeeze
@@ -16,17 +16,29 @@ COMPRESSED = {b"\x1f\x8b": "zcat", b"\xfd7zXZ": "xzcat", b"\x28\xb5\x2f\xfd": "z
 LINE_END = re.compile(rb"[\r\n]")
 
 
+class Position(NamedTuple):
+    """Where in a log something stands."""
+
+    line: int  # As an editor counts them.
+    row: int  # A progress bar's carriage returns part one line into many messages.
+
+    def after(self, text: bytes) -> Position:
+        lines = text.count(b"\n")
+        returns = text.count(b"\r") - text.count(b"\r\n")
+        return Position(self.line + lines, self.row + lines + returns)
+
+
 class Window:
     """A piece of a log. Matches that start at `end` or later belong to the next one."""
 
-    def __init__(self, own: bytes, following: bytes, first_line: int) -> None:
+    def __init__(self, own: bytes, following: bytes, start: Position) -> None:
         self._raw = own + following
-        self._first_line = first_line
+        self._start = start
         self.text = squeeze(self._raw)
         self.end = len(self.text) - len(squeeze(following))
 
-    def quote(self, match: re.Match[bytes]) -> tuple[int, str]:
-        """The number and the text of the line that holds a match, shortened if it is long."""
+    def quote(self, match: re.Match[bytes]) -> tuple[Position, str]:
+        """The position and the text of the line that holds a match, shortened if it is long."""
         start = offset_of(self._raw, match.start())
         stop = start + offset_of(self._raw[start : start + OVERLAP], len(match[0]) - 1) + 1
         before = LINE_END.split(self._raw[max(start - QUOTE_MARGIN, 0) : start])[-1]
@@ -37,20 +49,20 @@ class Window:
             words.insert(0, "...")
         if len(after) == QUOTE_MARGIN:
             words.append("...")
-        return self._first_line + self._raw.count(b"\n", 0, start), " ".join(words)
+        return self._start.after(self._raw[:start]), " ".join(words)
 
 
 def windows(log: BinaryIO, name: str) -> Iterator[Window]:
     pending = log.read(OVERLAP)
     _refuse_compressed(pending, name)
-    line = 1
+    start = Position(1, 1)
     while block := log.read(BLOCK):
         pending += block
         cut = _cut(pending)
-        yield Window(pending[:cut], pending[cut:], line)
-        line += pending.count(b"\n", 0, cut)
+        yield Window(pending[:cut], pending[cut:], start)
+        start = start.after(pending[:cut])
         pending = pending[cut:]
-    yield Window(pending, b"", line)
+    yield Window(pending, b"", start)
 
 
 def _cut(pending: bytes) -> int:

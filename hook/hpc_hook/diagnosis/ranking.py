@@ -74,12 +74,12 @@ def rank(
 
 
 def _likeliest_first(candidate: Candidate) -> tuple[int, int, bool, str]:
-    return -candidate.score, candidate.sightings[0].line, candidate.is_broad, candidate.cause.id
+    return -candidate.score, candidate.sightings[0].row, candidate.is_broad, candidate.cause.id
 
 
 def _candidates(sightings: Sequence[Sighting], causes: Mapping[str, Cause]) -> list[Candidate]:
     candidates: dict[str, Candidate] = {}
-    in_order = sorted(sightings, key=lambda seen: seen.line)
+    in_order = sorted(sightings, key=lambda seen: seen.row)
     clues = _first_of_each_clue(in_order)
     for seen in in_order:
         signature = seen.meaning
@@ -109,7 +109,7 @@ def _first_of_each_clue(in_order: Sequence[Sighting]) -> dict[Clue, Sighting]:
 def _counts(signature: Signature, seen: Sighting, clues: Mapping[Clue, Sighting]) -> bool:
     abort = clues.get(ABORTED) if signature.aftermath else None
     # Lines of different logs have no order, and a rank that aborts had got past its start.
-    if abort and (abort.log != seen.log or abort.line < seen.line):
+    if abort and (abort.log != seen.log or abort.row < seen.row):
         return False
     return signature.unless not in clues and (not signature.beside or signature.beside in clues)
 

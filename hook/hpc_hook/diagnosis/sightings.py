@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from hpc_hook.diagnosis.catalogue import meanings
 from hpc_hook.diagnosis.index import KEY, PhraseIndex
-from hpc_hook.diagnosis.logs import Window, windows
+from hpc_hook.diagnosis.logs import Position, Window, windows
 from hpc_hook.diagnosis.phrases import Phrase, phrases_of
 from hpc_hook.diagnosis.signature import CERTAIN, WARNING, Clue, Signature
 
@@ -23,18 +23,18 @@ COUNTED_REPEATS = 50_000
 
 class Sighting:
     def __init__(
-        self, meaning: Signature | Clue, log: str, line: int, text: str, count: int
+        self, meaning: Signature | Clue, log: str, position: Position, text: str, count: int
     ) -> None:
         self.meaning = meaning
         self.log = log
-        self.line = line
+        self.line, self.row = position
         self.text = text
         self.count = count
         self.counted_all = True
 
     @property
     def place(self) -> tuple[str, int]:
-        return self.log, self.line
+        return self.log, self.row
 
 
 class Scanner:

@@ -11,6 +11,7 @@ import string
 
 # "$" keeps a text from shrinking as it grows past a code, which offset_of relies on.
 COLOUR = re.compile(rb"\x1b(?:\[[0-9;?]*(?:[A-Za-z]|$)|\(B)")
+RETURN = re.compile(rb"\r\r*\n?")
 ESCAPE = re.compile(rb"\\(?:[rt]|u00(?:3c|3e|26|22|27|0d)|(?:u001b|x1b|033)\[[0-9;]*[A-Za-z])")
 ESCAPED_NEWLINE = re.compile(rb"\\(?:n|u000a)")
 LINE_PREFIX = re.compile(
@@ -38,7 +39,7 @@ DROPPED = bytes(range(33)) + b"\"'`\\<>&" + bytes(range(127, 256))
 
 
 def squeeze(log: bytes) -> bytes:
-    log = COLOUR.sub(b"", log.translate(None, b"\r\0"))
+    log = RETURN.sub(b"\n", COLOUR.sub(b"", log.translate(None, b"\0")))
     if b"\\" in log:
         log = ESCAPE.sub(b"", ESCAPED_NEWLINE.sub(b"\n", log))
     log = LINE_PREFIX.sub(b"\n", log)
