@@ -50,7 +50,7 @@ def install(node):
         node.write(f"{VENV}/bin/{name}", script, 0o755)
         node.must(f"ln -sf {VENV}/bin/{name} /usr/local/bin")
     # As with pip, a module that does not compile fails when it is imported.
-    node.run(f"{VENV}/bin/python -m compileall -q {SITE}/hpc_hook")
+    node.run(f"{VENV}/bin/python -m compileall -q {SITE}/hpc_hook {SITE}/*.py")
     node.must(f"chmod -R a+rX,go-w {VENV}")
 
 
