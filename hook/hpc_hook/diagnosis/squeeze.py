@@ -11,6 +11,7 @@ import string
 
 # "$" keeps a text from shrinking as it grows past a code, which offset_of relies on.
 COLOUR = re.compile(rb"\x1b(?:\[[0-9;?]*(?:[A-Za-z]|$)|\(B)")
+# A progress bar's carriage return ends a message as a newline does.
 RETURN = re.compile(rb"\r\r*\n?")
 ESCAPE = re.compile(rb"\\(?:[rt]|u00(?:3c|3e|26|22|27|0d)|(?:u001b|x1b|033)\[[0-9;]*[A-Za-z])")
 ESCAPED_NEWLINE = re.compile(rb"\\(?:n|u000a)")

@@ -100,9 +100,9 @@ def _is_read_only(path: str) -> bool:
 def _cover_of(container: Container, path: str) -> Mount | None:
     """Find the last mount that holds the path, also by way of a link such as /var/run."""
     for mount in reversed(container.mounts):
-        places = [mount.destination]
-        if stat.S_ISLNK(_walk(container.rootfs, *places)[1]) and (image := container.image()):
-            places = image.spellings(*places)
+        _, mode = _walk(container.rootfs, mount.destination)
+        image = container.image() if stat.S_ISLNK(mode) else None
+        places = image.spellings(mount.destination) if image else [mount.destination]
         if any(is_within(path, place) for place in places):
             return mount
     return None
